@@ -49,7 +49,7 @@ def test_damage_and_newer_formats_are_named(folder):
     trials.write_text(trials.read_text().replace('"number":2', '"number":'))
     with pytest.raises(InputError, match="line 2 is damaged"):
         read_run(folder)
-    (folder / "run.json").write_text('{"format": 2}')
+    (folder / "run.json").write_text('{"format": 99}')
     with pytest.raises(InputError, match="Upgrade tlslab"):
         read_run(folder)
 

@@ -29,6 +29,8 @@ Many = list[str] | None
 Engines = Annotated[Many, flag("A,B", "Engines, by name or folder.", "--engine", "--engines")]
 Cores = Annotated[Many, flag("1,2,4", "Core counts. Default: 1, 2, 4, ... and all.")]
 Duration = Annotated[str | None, flag("2s", "The window of one trial.")]
+Warmup = Annotated[str | None, flag("300ms", "The least load before the window opens.")]
+Timeout = Annotated[str | None, flag("5s", "The longest wait for a connection or an answer.")]
 Repeats = Annotated[str | None, flag("N", "Trials of each cell. Default: 5.")]
 Precision = Annotated[str | None, flag("5%", "Repeat until intervals are this narrow.")]
 Seed = Annotated[str | None, flag("N", "Fixes the order of trials.")]
@@ -48,7 +50,7 @@ def given(options: Many, settings: Many, /, **flags: Any) -> dict[str, Any]:
     """The settings of a study that the command line gives."""
     flags["options"] = _options(options or [])
     chosen = {key: value for key, value in flags.items() if value or value == ""}
-    return chosen | dict(pairs(settings or [], "--set", "warmup=1s"))
+    return chosen | dict(pairs(settings or [], "--set", "arrivals=poisson"))
 
 
 def measure(

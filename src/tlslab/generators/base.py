@@ -46,6 +46,8 @@ class Job:
     verify: str = "sample"
     batch_wakeups: bool = False
     seed: int = 0
+    #: The name for the hello and the request, where the study gives one.
+    server_name: str | None = None
 
 
 @dataclass(frozen=True)

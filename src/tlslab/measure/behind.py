@@ -11,7 +11,7 @@ from tlslab.hosts.runtime import cpu_list
 from tlslab.measure.equipment import Equipment
 from tlslab.measure.launcher import Launcher, ending
 from tlslab.measure.observation import BACKEND, KEY_SERVER
-from tlslab.measure.support import Refusal
+from tlslab.measure.refusal import Refusal
 from tlslab.servers.base import KEYS_FOLDER, TRIAL_FOLDER
 from tlslab.servers.nginx import Nginx
 from tlslab.servers.templates import render

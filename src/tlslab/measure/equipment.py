@@ -13,10 +13,10 @@ from tlslab.hosts.runtime import Mount
 from tlslab.hosts.site import Site
 from tlslab.hosts.topology import Allocation
 from tlslab.measure.observation import KEY_SERVER
+from tlslab.measure.refusal import Refusal
 from tlslab.measure.setup import Setup
 from tlslab.measure.sites import Sites
 from tlslab.measure.support import (
-    Refusal,
     allocate_on,
     allocation,
     missing_generator,

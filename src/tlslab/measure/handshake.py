@@ -2,8 +2,8 @@
 
 import re
 
+from tlslab.measure.refusal import Refusal
 from tlslab.measure.stage import Stage
-from tlslab.measure.support import Refusal
 from tlslab.model.scenario import CIPHERS, GROUPS, Scenario
 from tlslab.model.trial import Negotiated
 from tlslab.servers.base import KEYS_FOLDER

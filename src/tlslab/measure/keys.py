@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tlslab.hosts.runtime import Launch, Mount
 from tlslab.measure.equipment import Equipment
-from tlslab.measure.support import Refusal
+from tlslab.measure.refusal import Refusal
 from tlslab.model.scenario import SIGNATURES
 from tlslab.model.stack import Stack
 from tlslab.servers.base import KEYS_FOLDER

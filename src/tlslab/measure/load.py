@@ -12,10 +12,10 @@ from tlslab.hosts.process import Process, last_words
 from tlslab.hosts.roles import Roles
 from tlslab.hosts.together import together
 from tlslab.measure.observation import KEY_SERVER, Observation, Placement
+from tlslab.measure.refusal import Refusal
 from tlslab.measure.shares import join_outcomes, split_job
 from tlslab.measure.stage import Stage
 from tlslab.measure.steady import is_steady
-from tlslab.measure.support import Refusal
 from tlslab.measure.window import TrialWindow
 from tlslab.model.trial import Load
 from tlslab.servers.base import KEYS_FOLDER, TRIAL_FOLDER, ServerCounts
@@ -40,6 +40,7 @@ def job_for(stage: Stage, load: Load, seed: int) -> Job:
         verify=study.verify or ("all" if study.target else "sample"),
         batch_wakeups=study.batch_wakeups,
         seed=seed,
+        server_name=study.server_name,
     )
 
 

@@ -16,9 +16,9 @@ from statistics import median
 from tlslab.analysis import knee_of
 from tlslab.analysis.cells import Group, group_trials
 from tlslab.generators import GENERATORS
+from tlslab.measure.refusal import Refusal
 from tlslab.measure.search import Search, search_concurrency, search_highest_rate, search_peak_rate
 from tlslab.measure.setup import Setup
-from tlslab.measure.support import Refusal
 from tlslab.model.cell import HANDSHAKE, PRIMITIVE, Cell
 from tlslab.model.run import HostFacts
 from tlslab.model.study import MAX_CONNECTIONS, MAX_TRIALS

@@ -9,8 +9,8 @@ from tlslab.measure.attribution import algorithms_of, traced_performers
 from tlslab.measure.handshake import check_handshake
 from tlslab.measure.load import job_for, make_load
 from tlslab.measure.metrics import metrics_of
+from tlslab.measure.refusal import Refusal
 from tlslab.measure.stage import Stage
-from tlslab.measure.support import Refusal
 from tlslab.measure.verdict import find_fault
 from tlslab.model.engine import OPENSSL
 from tlslab.model.trial import Load, Trial

@@ -16,8 +16,9 @@ from tlslab.measure.launcher import ending
 from tlslab.measure.metrics import host_metrics, rounded
 from tlslab.measure.observation import Placement, Watched
 from tlslab.measure.planner import Step
+from tlslab.measure.refusal import Refusal
 from tlslab.measure.stage import Stage
-from tlslab.measure.support import Refusal, probe_of
+from tlslab.measure.support import probe_of
 from tlslab.measure.verdict import BUSY, host_notes
 from tlslab.measure.window import TrialWindow
 from tlslab.model.catalogue import BASELINE

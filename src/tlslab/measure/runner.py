@@ -18,10 +18,11 @@ from tlslab.measure.keys import Keyring, Keys
 from tlslab.measure.planner import Planner, Step
 from tlslab.measure.preflight import preflight
 from tlslab.measure.primitive import preflight_primitive, timed_primitive
+from tlslab.measure.refusal import Refusal
 from tlslab.measure.setup import Setup
 from tlslab.measure.sites import Sites
 from tlslab.measure.stage import Stage
-from tlslab.measure.support import Refusal, refusal
+from tlslab.measure.support import refusal
 from tlslab.measure.trial import CALIBRATION_S, timed_trial
 from tlslab.model.cell import HANDSHAKE, Cell
 from tlslab.model.folder import RunWriter

@@ -12,11 +12,12 @@ from tlslab.hosts.claims import scratch_folder
 from tlslab.hosts.together import together
 from tlslab.measure.equipment import equip, outside_artifacts
 from tlslab.measure.planner import Planner
+from tlslab.measure.refusal import Refusal
 from tlslab.measure.runner import Runner
 from tlslab.measure.setup import Setup
 from tlslab.measure.sites import Sites, open_sites
 from tlslab.measure.stacks import named_stacks, same_stacks, stacks_for
-from tlslab.measure.support import Refusal, refusal
+from tlslab.measure.support import refusal
 from tlslab.model.cell import Cell
 from tlslab.model.errors import InputError
 from tlslab.model.folder import RunWriter, append_to_run, create_run, read_run, refuse_used

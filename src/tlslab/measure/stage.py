@@ -17,8 +17,8 @@ from tlslab.measure.behind import START_PATIENCE_S, start_backend, start_key_ser
 from tlslab.measure.equipment import Equipment
 from tlslab.measure.launcher import Launcher, ending, write_config
 from tlslab.measure.observation import BACKEND, KEY_SERVER
+from tlslab.measure.refusal import Refusal
 from tlslab.measure.setup import Setup
-from tlslab.measure.support import Refusal
 from tlslab.model.cell import Cell
 from tlslab.model.engine import fill
 from tlslab.model.stack import Stack

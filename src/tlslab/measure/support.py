@@ -4,7 +4,7 @@ import os
 import runpy
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +17,7 @@ from tlslab.hosts.probe import Probe
 from tlslab.hosts.site import Site
 from tlslab.hosts.topology import Allocation, allocate
 from tlslab.measure.observation import BACKEND, KEY_SERVER
+from tlslab.measure.refusal import Refusal
 from tlslab.measure.setup import Setup, recipe_folders
 from tlslab.measure.sites import Sites
 from tlslab.model.cell import HANDSHAKE, PRIMITIVE, Cell
@@ -24,20 +25,11 @@ from tlslab.model.engine import OPENSSL, Engine, Module
 from tlslab.model.errors import InputError
 from tlslab.model.paths import typed_path
 from tlslab.model.scenario import BUILT_IN, GROUPS
-from tlslab.model.trial import Status
 from tlslab.servers import SERVERS
 from tlslab.servers.base import Server
 from tlslab.stack.recipe import known_parts
 
 _IN_DEBIAN_STACK = ("tlsload", "wrk")
-
-
-@dataclass
-class Refusal(Exception):
-    """Why a cell is not run."""
-
-    status: Status
-    reason: str
 
 
 def refusal(setup: Setup, cell: Cell, sites: Sites) -> Refusal | None:

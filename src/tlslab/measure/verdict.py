@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from tlslab.measure.failures import CLIENT_LIMITS, WRONG, explain
 from tlslab.measure.observation import BACKEND, KEY_SERVER, Observation, Watched
 from tlslab.model.trial import LimitedBy, Status
 
@@ -10,23 +11,6 @@ BUSY = 0.9
 #: Of connections that may fail, and of an open loop's arrivals that may be missed.
 TOLERATED = 0.01
 NOISY = 0.1
-
-#: A single one of these shows that something else was measured. The first ones name both sides.
-_WRONG = (
-    "wrong-group",
-    "hello-retry",
-    "wrong-signature-scheme",
-    "wrong-cipher",
-    "wrong-version",
-    "resumed",
-    "not-resumed",
-    "no-ticket",
-    "wrong-size",
-    "wrong-certificate",
-    "bad-signature",
-    "bad-finished",
-)
-_CLIENT_LIMITS = ("client-ports", "client-descriptors")
 
 
 @dataclass(frozen=True)
@@ -62,12 +46,9 @@ def judge(
 def find_fault(seen: Observation, metrics: Mapping[str, float | None]) -> str | None:
     """Why the figures are not those of the scenario, if they are not."""
     outcome, served, scenario = seen.outcome, seen.served, seen.job.scenario
-    for cause in _WRONG:
+    for cause in WRONG:
         if outcome.errors.get(cause):
-            return (
-                f"{_errors(seen, cause)} The server does not do what {scenario.name} asks: "
-                "check its config."
-            )
+            return explain(seen, cause)
     for role in ("server", *seen.placement.behind):
         first, last = (s.roles.get(role) for s in seen.snapshots(seen.placement.host_of(role)))
         if first and last and not set(first.processes) <= set(last.processes):
@@ -83,17 +64,15 @@ def find_fault(seen: Observation, metrics: Mapping[str, float | None]) -> str | 
             f"the server saw {served.wrong_group:,} of {served.handshakes:,} handshakes in another "
             f"group than {scenario.group}. Let it offer that group alone."
         )
-    errors = {c: n for c, n in outcome.errors.items() if n and c not in _CLIENT_LIMITS}
-    limited = any(outcome.errors.get(cause) for cause in _CLIENT_LIMITS)
+    errors = {c: n for c, n in outcome.errors.items() if n and c not in CLIENT_LIMITS}
+    limited = any(outcome.errors.get(cause) for cause in CLIENT_LIMITS)
     rate = metrics["handshakes_per_s"]
     if errors and (not rate or (not limited and (metrics["error_share"] or 0) > TOLERATED)):
         cause = max(errors, key=errors.__getitem__)
-        return (
-            f"{_errors(seen, cause)} See the logs; under overload, lower connections or the rate."
-        )
+        return explain(seen, cause)
     if not rate:
         if limited:
-            return _errors(seen, next(c for c in _CLIENT_LIMITS if outcome.errors.get(c)))
+            return explain(seen, next(c for c in CLIENT_LIMITS if outcome.errors.get(c)))
         return "no handshake was completed inside the window. Raise the duration or the rate."
     return _disagreement(seen, sum(errors.values()))
 
@@ -117,20 +96,15 @@ def _disagreement(seen: Observation, errors: int) -> str | None:
     return None
 
 
-def _errors(seen: Observation, cause: str) -> str:
-    count, example = seen.outcome.errors[cause], seen.outcome.error_examples.get(cause, cause)
-    return f"{count:,} connection{'s' * (count != 1)} failed ({cause}): {example.rstrip('.')}."
-
-
 def _limit(
     seen: Observation,
     metrics: Mapping[str, float | None],
     device_saturated: bool,
     seeks_peak: bool,
 ) -> tuple[Status, LimitedBy, str | None]:
-    for cause in _CLIENT_LIMITS:
+    for cause in CLIENT_LIMITS:
         if seen.outcome.errors.get(cause):
-            return "client-limited", "generator", _errors(seen, cause)
+            return "client-limited", "generator", explain(seen, cause)
     demands = {host: _client_demand(seen, host) for host in seen.placement.load_cpus}
     busiest = max(demands, key=demands.__getitem__)
     client = demands[busiest]

@@ -24,6 +24,7 @@ DEFAULTS: dict[str, Factor] = {
     "backend": "none",
     "workers": "threads",
     "depth": 0,
+    "template": 1,
 }
 #: The `backend` of a cell whose back end is the user's own. Its address stays out of cells.
 SERVICE = "service"

@@ -15,6 +15,10 @@ FLAGS = {
     "chains": "--chain",
     "rates": "--rate",
     "duration_s": "--duration",
+    "warmup_s": "--warmup",
+    "timeout_s": "--timeout",
+    "server_name": "--server-name",
+    "path": "--path",
     "repeats": "--repeats",
     "connections": "--connections",
     "precision": "--precision",
@@ -29,6 +33,7 @@ FLAGS = {
 }
 _SPEED_FLAGS = {
     **{key: FLAGS[key] for key in ("engines", "cores", "duration_s", "repeats", "precision")},
+    **{key: FLAGS[key] for key in ("warmup_s", "timeout_s")},
     **{key: f"--{key.removesuffix('s')}" for key in ("operations", "sizes", "depths")},
     **{key: f"--{key}" for key in ("workers", "runtime", "lab")},
 }

@@ -13,9 +13,7 @@ from pydantic import ValidationError
 from tlslab.model.errors import InputError
 from tlslab.model.files import write_atomically
 from tlslab.model.run import RunInfo
-from tlslab.model.trial import Trial
-
-FORMAT = 1
+from tlslab.model.trial import FORMAT, Trial
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from tlslab.model.cell import Cell
 from tlslab.model.scenario import Scenario
 from tlslab.model.stack import Artifact, Manifest
+from tlslab.model.trial import FORMAT
 
 
 class Nic(BaseModel):
@@ -55,7 +56,7 @@ class HostFacts(BaseModel):
 
 
 class RunInfo(BaseModel):
-    format: int = 1
+    format: int = FORMAT
     id: str
     #: UTC, in ISO 8601.
     started_at: str
@@ -74,7 +75,7 @@ class RunInfo(BaseModel):
     scenarios: dict[str, Scenario] = {}
     #: Each engine as its engine.toml described it. They may hold local paths.
     engines: dict[str, dict[str, Any]] = {}
-    #: The user's own config templates, by server.
+    #: The user's own config templates, by server. A server's second is under "haproxy.2".
     templates: dict[str, str] = {}
     #: By the values of the cells' `stack` and `host` factors.
     stacks: dict[str, Manifest] = {}

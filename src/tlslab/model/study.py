@@ -1,5 +1,6 @@
 """A study: the matrix asked for, and how to measure it. A file and the flags share these keys."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -58,6 +59,13 @@ def _engine(name: str, info: ValidationInfo) -> str:
 def _stack(name: str, info: ValidationInfo) -> str:
     path = Path(info.context or "") / typed_path(name)
     return str(path.resolve()) if name != "default" and path.exists() else name
+
+
+def _server_name(text: str) -> str:
+    name = text.strip().removesuffix(".")
+    if len(name) > 253 or not re.fullmatch(r"(?![\d.]+$)[\w-]{1,63}(\.[\w-]{1,63})*", name, re.A):
+        raise ValueError(f"{text[:80]!r} must be a host's name, such as www.example.com.")
+    return name
 
 
 def _unless_auto(value: Any) -> Any:
@@ -147,6 +155,8 @@ class Study(Written):
     runtime: Annotated[str, one_of("runtime", "auto", "docker", "local")] = "auto"
     templates: dict[Server, Beside] = {}
     target: Annotated[str, AfterValidator(address)] | None = None
+    #: The name in the hello and the request. None: the target's own, unless it is an address.
+    server_name: Annotated[str, AfterValidator(_server_name)] | None = None
     lab: Beside | None = None
     force: bool = False
     locked: bool = False

@@ -4,11 +4,20 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from tlslab.model.causes import Cause
 from tlslab.model.cell import Cell
 
-Status = Literal["ok", "client-limited", "fallback", "unsupported", "unavailable", "failed"]
+#: Of run.json and of each trial. Every earlier format is read too.
+FORMAT = 2
+
+Status = Literal[
+    "ok", "client-limited", "overloaded", "fallback", "unsupported", "unavailable", "failed"
+]
 LimitedBy = Literal[
     "server-cpu",
+    "server-thread",
+    "cpu-quota",
+    "listen-queue",
     "device",
     "key-server",
     "backend",
@@ -23,16 +32,25 @@ Purpose = Literal["preflight", "calibration", "measurement"]
 STATUSES: tuple[Status, ...] = (
     "ok",
     "client-limited",
+    "overloaded",
     "unsupported",
     "unavailable",
     "fallback",
     "failed",
 )
 #: The statuses whose figures may be shown.
-MEASURED: tuple[Status, ...] = ("ok", "client-limited")
+MEASURED: tuple[Status, ...] = ("ok", "client-limited", "overloaded")
+#: The limits that show the server saturated. Under any other, a peak is only a lower bound.
+SATURATED: tuple[LimitedBy, ...] = ("server-cpu", "server-thread", "device", "key-server")
 
-#: Trials with one of these notes tell of the lab and not of the cell, so they are taken again.
-RETRIED = ("lost-host", "spoiled")
+#: The server can do at least the rate that was measured.
+LOWER_BOUND = "lower-bound"
+#: Other programs took the trial's cores. Its figures are used only if the cell has no others.
+DISTURBED = "disturbed"
+#: Trials with one of these notes were lost to the host or the lab, and `--resume` takes them again.
+LOST = ("lost-host", "spoiled", "host-fault")
+#: Trials with one of these notes tell nothing sure of the cell, so they are taken again.
+RETRIED = (*LOST, DISTURBED, "short-window")
 
 #: The metrics of a trial. One that was not measured is absent or null, never 0.
 METRICS = {
@@ -93,6 +111,8 @@ class Load(BaseModel):
     mode: Literal["closed", "open"] = "closed"
     connections: int
     offered_per_s: float | None = None
+    #: Set where the study's `duration` would not have held enough connections.
+    window_s: float | None = None
     #: "handshake" leaves out the client's cryptography, "full-handshake" holds it, and
     #: "request" leaves out the handshake itself.
     latency_covers: Literal["handshake", "full-handshake", "request"] | None = None
@@ -105,7 +125,9 @@ class Trial(BaseModel):
     together in time, so ratios between cells are paired by round.
     """
 
-    format: int = 1
+    format: int = FORMAT
+    #: The id of its run. Format 1 has none.
+    run: str | None = None
     number: int = 0
     cell: Cell
     purpose: Purpose = "measurement"
@@ -113,7 +135,10 @@ class Trial(BaseModel):
     started_at: str | None = None
     elapsed_s: float = 0.0
     status: Status
+    #: It may name the user's hosts and files. What a program said is in `logs` alone.
     reason: str | None = None
+    #: The same in public words. Format 1 has none.
+    cause: Cause | None = None
     notes: list[str] = []
     limited_by: LimitedBy = "unknown"
     load: Load | None = None

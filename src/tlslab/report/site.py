@@ -6,9 +6,9 @@ from pathlib import Path
 from tlslab.analysis.compare_samples import sample_run
 from tlslab.model.errors import InputError, TlslabError
 from tlslab.model.folder import read_run
+from tlslab.report.public import public_run
 from tlslab.report.site_history import Published
 from tlslab.report.site_pages import render_pages
-from tlslab.report.site_scrub import scrub
 from tlslab.report.site_store import open_site, run_folders
 from tlslab.report.writing import write_reports
 
@@ -27,7 +27,7 @@ def publish_runs(paths: Sequence[Path], site: Path) -> list[str]:
     try:
         with open_site(site) as store:
             for path in paths:
-                folder, outcome = store.add(scrub(read_run(path)), write_reports)
+                folder, outcome = store.add(public_run(read_run(path)), write_reports)
                 said.append(_SAID[outcome].format(folder.relative_to(site)))
             held, unreadable = [], []
             for folder in run_folders(site):

@@ -50,7 +50,7 @@ _FIXED = (
 )
 
 
-def scrub(run: Run) -> Run:
+def public_run(run: Run) -> Run:
     scrubber = _Scrubber(run.info)
     return Run(run.path, scrubber.info(run.info), [scrubber.trial(trial) for trial in run.trials])
 
