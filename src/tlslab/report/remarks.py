@@ -97,7 +97,16 @@ def reasons_of(cells: Sequence[CellSummary], namer: Namer) -> list[Reason]:
 
 def urgency(cell: CellSummary) -> tuple[int, int]:
     """Least for the cell that most needs a look. What cannot run hides no cell that did."""
-    order = ("failed", "fallback", "client-limited", "pending", "ok", "unavailable", "unsupported")
+    order = (
+        "failed",
+        "fallback",
+        "overloaded",
+        "client-limited",
+        "pending",
+        "ok",
+        "unavailable",
+        "unsupported",
+    )
     return order.index(cell.status), -len(cell.notes)
 
 
