@@ -9,11 +9,11 @@ from typer.testing import CliRunner
 from tlslab.analysis.compare import compare_runs, compare_stacks
 from tlslab.analysis.compare_samples import sample_run
 from tlslab.cli.app import app
+from tlslab.model.causes import Cause
 from tlslab.model.errors import InputError
 from tlslab.model.histogram import Histogram
 from tlslab.model.run import HostFacts
 from tlslab.report.compare import to_markdown
-from tlslab.report.site_private import Redactor
 
 OTHER_HOST = {"local": HostFacts(cpu_model="Another CPU", cores=8)}
 
@@ -29,9 +29,9 @@ def timed(run):
     return [trial for trial in run.trials if trial.purpose == "measurement"]
 
 
-def turned(run, status, reason=None):
+def turned(run, status, cause=None):
     for trial in timed(run):
-        trial.status, trial.reason = status, reason
+        trial.status, trial.cause = status, cause
     return run
 
 
@@ -45,10 +45,6 @@ def at_rate(seed, offered, latency_us, rate=500):
         trial.metrics["handshakes_per_s"] = offered
         trial.histograms = {"latency_us": Histogram.of([latency_us]).encode()}
     return made
-
-
-def markdown(comparison):
-    return to_markdown(comparison, Redactor({}))
 
 
 @pytest.mark.parametrize(
@@ -85,10 +81,10 @@ def test_intervals_widen_with_the_number_of_cells():
 
 @pytest.mark.parametrize("status", ["failed", "fallback"])
 def test_a_cell_that_worked_and_no_longer_does_is_a_regression_on_any_host(status):
-    broken = turned(run(2, hosts=OTHER_HOST), status, "The device was idle.")
+    broken = turned(run(2, hosts=OTHER_HOST), status, Cause.NO_WORK)
     comparison = compare_runs(run(1), broken)
     assert comparison.verdict == "regression"
-    assert "The device was idle." in markdown(comparison)
+    assert Cause.NO_WORK.sentence in to_markdown(comparison)
     assert compare_runs(broken, run(1)).verdict == "improvement"
 
 
@@ -120,7 +116,7 @@ def test_other_hardware_is_shown_but_judged_only_on_request():
     old, new = run(1), run(2, 0.5, hosts=OTHER_HOST)
     comparison = compare_runs(old, new)
     assert comparison.verdict == "inconclusive"
-    assert "--across-hosts" in markdown(comparison)
+    assert "--across-hosts" in to_markdown(comparison)
     assert ("Synthetic CPU", "Another CPU") in [(d.old, d.new) for d in comparison.differences]
     assert compare_runs(old, new, across_hosts=True).verdict == "regression"
 
@@ -154,7 +150,7 @@ def test_latency_is_not_compared_at_other_offered_rates_or_in_a_closed_loop():
     closed = compare_runs(run(1, histograms=True), run(2, histograms=True))
     for comparison in (unequal, closed):
         assert not [c for c in comparison.cells[0].changes if c.metric.startswith("latency")]
-    assert "500 a second were offered before, and 560 now" in markdown(unequal)
+    assert "500 a second were offered before, and 560 now" in to_markdown(unequal)
 
 
 def test_drift_comes_from_history_on_the_same_hardware_and_never_from_the_run_on_trial():
@@ -165,7 +161,7 @@ def test_drift_comes_from_history_on_the_same_hardware_and_never_from_the_run_on
     assert comparison.verdict == "regression"
     short = compare_runs(past[0], new, history=map(sample_run, past[:3]))
     assert short.drift[0].source == "default"
-    assert "under 6 runs" in markdown(short)
+    assert "under 6 runs" in to_markdown(short)
 
 
 def test_interleaved_stacks_are_paired_so_that_a_slow_round_cancels():
@@ -189,8 +185,11 @@ def test_one_run_must_leave_exactly_two_stacks_to_compare(stacks, cause):
 
 
 def test_markdown_keeps_text_as_text_and_private_text_out():
-    reason = "<img src=x> a|b [x](y) @team\n# see /home/ada/run.log on 192.0.2.7"
-    page = markdown(compare_runs(run(1), turned(run(2), "failed", reason)))
+    new = turned(run(2), "failed")
+    new.info.id = "<img src=x> a|b [x](y) @team\n# see"
+    for trial in new.trials:
+        trial.reason = "See /home/ada/run.log on 192.0.2.7"
+    page = to_markdown(compare_runs(run(1), new))
     assert r"\<img src=x\> a\|b [x]\(y)" in page
     assert not any(private in page for private in ("@team", "ada", "192.0.2.7", "\n# see"))
 
@@ -198,7 +197,7 @@ def test_markdown_keeps_text_as_text_and_private_text_out():
 def test_a_large_comparison_fits_a_comment_and_starts_with_its_regressions():
     many = {"cores": range(1, 401), "repeats": 2}
     new = run(2, speed=lambda cell: 0.3 if cell.cores == 400 else 1, **many)
-    page = markdown(compare_runs(run(1, **many), new))
+    page = to_markdown(compare_runs(run(1, **many), new))
     assert len(page) < 65_536
     assert page.index("on 400 cores") < page.index("on 1 core ")
 

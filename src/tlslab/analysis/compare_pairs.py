@@ -60,7 +60,9 @@ def plan(old: Sample | None, new: Sample | None, *, across_hosts: bool) -> Pair:
         side = "old" if new is None else "new"
         return Pair(old, new, "not-compared", remarks=[f"Only the {side} side has this cell."])
     if old.status not in MEASURED or new.status not in MEASURED:
-        return Pair(old, new, _by_status(old, new), remarks=[new.reason] if new.reason else [])
+        return Pair(
+            old, new, _by_status(old, new), remarks=[new.cause.sentence] if new.cause else []
+        )
     pair = Pair(old, new)
     _choose_metrics(pair, old, new)
     if not any(pair.metrics.values()):

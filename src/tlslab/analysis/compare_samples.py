@@ -15,6 +15,7 @@ from tlslab.analysis.metrics import (
     rate_metric,
     value_of,
 )
+from tlslab.model.causes import Cause
 from tlslab.model.cell import Cell
 from tlslab.model.folder import Run
 from tlslab.model.histogram import Histogram
@@ -29,7 +30,7 @@ _PERCENTILES = {P50: 50, P99: 99}
 class Sample:
     cell: Cell
     status: str
-    reason: str | None
+    cause: Cause | None
     notes: frozenset[str]
     #: The hardware that served it.
     fingerprint: str
@@ -100,7 +101,7 @@ def _sample(group: Group, info: RunInfo) -> Sample:
     return Sample(
         cell=cell,
         status=group.status,
-        reason=next((trial.reason for trial in group.deciding if trial.reason), None),
+        cause=next((trial.cause for trial in group.deciding if trial.cause), None),
         notes=frozenset(notes),
         fingerprint=info.hosts.get(cell.text("host"), HostFacts()).fingerprint,
         stack=stack.digest if stack else None,

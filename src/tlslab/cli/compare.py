@@ -41,7 +41,7 @@ def compare(
     """Say what changed between two runs, or two stacks of one run. Exit 1 on a regression."""
     from tlslab.analysis.compare import compare_runs, compare_stacks
     from tlslab.report.compare import to_markdown
-    from tlslab.report.site_private import Redactor
+    from tlslab.report.public import public_run
 
     try:
         as_json = pick(output, {"markdown": False, "md": False, "json": True}, "format")
@@ -58,7 +58,7 @@ def compare(
     if history and drift:
         raise InputError("--history and --drift both give the drift. Leave one out.")
 
-    runs = [read_run(path, evidence=False) for path in (old, new) if path]
+    runs = [public_run(read_run(path, evidence=False)) for path in (old, new) if path]
     if new is None:
         comparison = compare_stacks(runs[0], threshold=limit, stacks=stack or ())
     else:
@@ -73,7 +73,7 @@ def compare(
     if as_json:
         typer.echo(comparison.model_dump_json(indent=1))
     else:
-        typer.echo(to_markdown(comparison, Redactor.of(*(run.info for run in runs))), nl=False)
+        typer.echo(to_markdown(comparison), nl=False)
     if comparison.verdict in ("regression", "not-compared"):
         raise typer.Exit(1)
 

@@ -10,7 +10,6 @@ from tlslab.analysis.estimates import WATCH_S
 from tlslab.analysis.metrics import OPERATION_CPU, RATE, SERVER_CPU, TOTAL_CPU
 from tlslab.analysis.words import has_workload
 from tlslab.model.cell import Cell
-from tlslab.report.site_private import Redactor
 
 FIGURES = {
     RATE: "handshakes/s",
@@ -34,18 +33,13 @@ _HEADLINES = {
 }
 
 
-def to_markdown(comparison: Comparison, redactor: Redactor) -> str:
-    """Pull requests are public, so text from the runs goes through `redactor`."""
-
-    def text(words: object) -> str:
-        return _escape(redactor.text(str(words)))
-
-    old, new = text(comparison.old), text(comparison.new)
+def to_markdown(comparison: Comparison) -> str:
+    old, new = _escape(comparison.old), _escape(comparison.new)
     sides = f"stack {new} against {old}" if comparison.interleaved else f"{new} against {old}"
     cells = sorted(comparison.cells, key=lambda cell: VERDICTS.index(cell.verdict))
     rows = [_row("**all cells**", comparison.overall)] if comparison.overall else []
     for cell in cells:
-        rows += _rows(text(_name(cell, redactor)), cell)
+        rows += _rows(_escape(str(cell.cell)), cell)
     blocks = [
         f"## {_HEADLINES[comparison.verdict]}: {sides}",
         " ".join(_summary(comparison)),
@@ -57,11 +51,11 @@ def to_markdown(comparison: Comparison, redactor: Redactor) -> str:
     remarks: dict[str, list[str]] = {}
     for cell in cells:
         for remark in cell.remarks:
-            remarks.setdefault(text(remark[:600]), []).append(text(_name(cell, redactor)))
+            remarks.setdefault(_escape(remark), []).append(_escape(str(cell.cell)))
     lines = [f"- {_some(names)}: {remark}" for remark, names in remarks.items()]
     blocks += ["\n".join(lines[:_MAX_REMARKS]) + _more(len(lines) - _MAX_REMARKS)]
     differences = [
-        [text(d.subject), *(_escape(redactor.label(side or "–")) for side in (d.old, d.new))]
+        [_escape(words or "–") for words in (d.subject, d.old, d.new)]
         for d in comparison.differences
     ]
     blocks += [
@@ -86,11 +80,6 @@ def number(value: float) -> str:
 
 def percent(share: float) -> str:
     return f"{share:+.1%}".replace("-", "−") if share < 10 else "over +1000%"
-
-
-def _name(cell: CellComparison, redactor: Redactor) -> str:
-    factors = {name: redactor.data(value, name) for name, value in cell.cell.factors.items()}
-    return str(cell.cell.changed(**factors))
 
 
 def _summary(comparison: Comparison) -> list[str]:
