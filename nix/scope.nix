@@ -41,7 +41,7 @@ let
       inherit (scope) openssl;
       liboqs = pkgs.liboqs.override { inherit (scope) openssl; };
     };
-    inherit (scope.callPlain ../engines/qat/libraries.nix) qatlib crypto-mb;
+    inherit (scope.callPlain ../native/qat/libraries.nix) qatlib crypto-mb;
     # The only unfree packages. Nothing evaluates them unless the GPU's kernels are asked for.
     cudaPackages =
       (import nixpkgs {
@@ -49,7 +49,8 @@ let
         config.allowUnfree = true;
         overlays = [ ];
       }).cudaPackages_13_0;
-    parts = partsUnder ../engines // partsUnder ../loadgen;
+    parts =
+      partsUnder ../engines // partsUnder ../loadgen // partsUnder ../native // partsUnder ../servers;
 
     tlslab-python = callPackage ./python.nix { };
     tlslab = callPackage ./tlslab.nix { };

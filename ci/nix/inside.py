@@ -8,13 +8,15 @@ from pathlib import Path
 
 from enter import CHECKOUT, STATE, discard, entrance
 
+from tlslab.stack.recipe import SHIPPED_TREES
+
 STAND_IN = "path:/home/ci/nixpkgs"
 BRIEFLY = ["--cores", "1", "--duration", "300ms", "--repeats", "2", "--connections", "16"]
 #: Those of the flake's parts, by name.
 RECIPES = {
     recipe["name"]: recipe
-    for pattern in ("engines/**/package.nix", "loadgen/**/package.nix")
-    for file in CHECKOUT.glob(pattern)
+    for tree in SHIPPED_TREES
+    for file in (CHECKOUT / tree).rglob("package.nix")
     for recipe in [tomllib.loads(file.with_name("recipe.toml").read_text())]
 }
 

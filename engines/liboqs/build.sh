@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 export CMAKE_TOOLCHAIN_FILE=$PWD/engines/liboqs/minimal.cmake
-# shellcheck source=engines/cargo-build.sh
-source engines/cargo-build.sh liboqs-provider
+# shellcheck source=native/cargo-build.sh
+source native/cargo-build.sh liboqs-provider
 
 install -D -m 644 "$release/libliboqs_provider.so" "$PREFIX/lib/ossl-modules/liboqs.so"
 install -D "$release/liboqs-overhead" "$PREFIX/bin/liboqs-overhead"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# shellcheck source=engines/cargo-build.sh
-source engines/cargo-build.sh tlsload
+# shellcheck source=native/cargo-build.sh
+source native/cargo-build.sh tlsload
 
 install -D "$release/tlsload" "$PREFIX/bin/tlsload"

@@ -54,15 +54,15 @@ def stack(runtime):
 
 def on_stand_in(stack, folder, name, *, firmware_rises=True):
     """A copy of a shipped hardware engine that runs on the stand-in for qatlib."""
-    recipes = shutil.ignore_patterns("haproxy", "module")
-    shared = shutil.copytree(CHECKOUT / "engines/qat", folder / "qat", ignore=recipes)
+    recipes = shutil.ignore_patterns("module")
+    shared = shutil.copytree(CHECKOUT / "native/qat", folder / "qat", ignore=recipes)
     QatHost(folder / "tree").device()
     probe = PROBE.format(tree=str(folder / "tree"), rise=10**6 * firmware_rises)
     (shared / "stand_in.py").write_text(probe)
     shipped = (CHECKOUT / "engines" / name / "engine.toml").read_text()
     (folder / name).mkdir()
     (folder / name / "engine.toml").write_text(
-        shipped.replace("hardware.py", "stand_in.py")
+        shipped.replace("../../native/qat/hardware.py", "../qat/stand_in.py")
         + f"\n[environment]\nLD_PRELOAD = {json.dumps(stack.module('qat-stand-in'))}\n"
     )
     return folder / name

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 set -euo pipefail
 
-# shellcheck source=engines/cargo-build.sh
-source engines/cargo-build.sh gpu-provider
+# shellcheck source=native/cargo-build.sh
+source native/cargo-build.sh gpu-provider
 install -D -m 644 "$release/libgpu_provider.so" "$PREFIX/lib/ossl-modules/gpu.so"

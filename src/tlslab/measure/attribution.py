@@ -18,7 +18,7 @@ _COUNTED_BY_ALGORITHM = ("sign", "derive", "encapsulate", "digest", "chain", "en
 
 @dataclass
 class Trace:
-    """The tracer's events (engines/trace/trace.h), summed."""
+    """The tracer's events (native/trace/trace.h), summed."""
 
     performed: Counter[tuple[str, str]] = field(default_factory=Counter)
     cpu_ns: Counter[str] = field(default_factory=Counter)

@@ -20,6 +20,8 @@ from tlslab.stack.cache import key_of
 
 BASE_PARTS = ("tlsload", "trace")
 PARTS_FOLDER = "/opt/tlslab"
+#: The folders of the checkout that hold recipes.
+SHIPPED_TREES = ("engines", "loadgen", "native", "servers")
 
 # What lies beside a recipe without being compiled, so that editing it rebuilds nothing.
 _NOT_SOURCE = re.compile(r"\..*|.*\.nix|__pycache__|target|engine\.toml|probe\.py")
@@ -145,7 +147,7 @@ class Part:
 def known_parts(recipe_folders: Iterable[Path] = ()) -> dict[str, Part]:
     """The shipped parts, and those in or under the user's folders, which win by name."""
     parts = {}
-    for tree in (data_root() / "loadgen", data_root() / "engines", *recipe_folders):
+    for tree in (*(data_root() / name for name in SHIPPED_TREES), *recipe_folders):
         for pattern in ("*/*/recipe.toml", "*/recipe.toml", "recipe.toml"):
             for path in sorted(tree.resolve().glob(pattern)):
                 recipe = load(Recipe, path)
