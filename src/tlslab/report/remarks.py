@@ -19,6 +19,8 @@ ORIGINS = {
 STATUSES = {
     "ok": "measured, and the evidence agrees with what was asked",
     "client-limited": "the generator was the limit, so the rate is a lower bound",
+    "overloaded": "more was offered than the server could serve; its latency would only show how "
+    "long the trial was",
     "fallback": "the engine did none of the work, so it has no result",
     "unsupported": "this combination cannot work, and was not run",
     "unavailable": "it needs hardware or a program that the host lacks",
@@ -27,7 +29,13 @@ STATUSES = {
 }
 NOTES = {
     "shared-cores": "two of the trial's roles shared a core; left out of fits and sizing",
-    "noisy": "the interval is wide, or the host was disturbed",
+    "lower-bound": "the server was not seen saturated, so it can do at least this rate; left out "
+    "of fits and sizing",
+    "disturbed": "other programs took its cores in every trial, so its rate is too low, and its "
+    "CPU time and latency may be too high",
+    "no-client-certificate": "the server asked for a client certificate and none was sent, so "
+    "this is not the cost of mutual TLS",
+    "noisy": "the interval is wide, or the host's speed varied",
     "unsteady": "the rate never settled",
     "partial": "the engine did under 95% of an operation that it took on",
     "failed-trials": "some trials failed, and are left out of the figures",
@@ -44,7 +52,11 @@ COVERS = {
 }
 #: The share of CPU time lost to others, in a typical cell, that spoils a whole run.
 _DISTURBED = 0.1
-_URGENCY = ("failed", "fallback", "client-limited", "unavailable", "unsupported", "ok")
+#: What cannot run hides no cell that did.
+_URGENCY = (
+    *("failed", "fallback", "overloaded", "client-limited"),
+    *("pending", "ok", "unavailable", "unsupported"),
+)
 
 
 @dataclass(frozen=True)
@@ -96,18 +108,8 @@ def reasons_of(cells: Sequence[CellSummary], namer: Namer) -> list[Reason]:
 
 
 def urgency(cell: CellSummary) -> tuple[int, int]:
-    """Least for the cell that most needs a look. What cannot run hides no cell that did."""
-    order = (
-        "failed",
-        "fallback",
-        "overloaded",
-        "client-limited",
-        "pending",
-        "ok",
-        "unavailable",
-        "unsupported",
-    )
-    return order.index(cell.status), -len(cell.notes)
+    """Least for the cell that most needs a look."""
+    return _URGENCY.index(cell.status), -len(cell.notes)
 
 
 def caveats_of(cells: Iterable[CellSummary]) -> dict[str, str]:

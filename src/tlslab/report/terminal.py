@@ -30,7 +30,13 @@ from tlslab.report.remarks import COVERS, load_of, notes_of, reasons_of, warning
 
 #: An interval this wide is far from symmetric, so its ends are given.
 _LOPSIDED = 0.5
-_STYLES = {"ok": "green", "client-limited": "yellow", "fallback": "red", "failed": "bold red"}
+_STYLES = {
+    "ok": "green",
+    "client-limited": "yellow",
+    "overloaded": "yellow",
+    "fallback": "red",
+    "failed": "bold red",
+}
 #: The columns whose values one row may stand for.
 _SWEPT = ("cores", "depth", "size")
 #: The answers that cannot be read off the table of handshakes.
