@@ -100,7 +100,7 @@ def test_what_cannot_work_is_unsupported_with_the_remedy(settings, said):
     ("settings", "said"),
     [
         ({"resumed": 80}, "no share up to 100%"),
-        ({"response_bytes": "16,384"}, "one size or several"),
+        ({"response_bytes": "16,384"}, "one number or several"),
         ({"backend": "a:1\n    server x b:2"}, "no back end"),
         ({"backend": "a:1,b:2"}, "one service"),
         ({"path": "/ HTTP/1.1\r\nX: y"}, "must be a path"),

@@ -59,8 +59,8 @@ def test_durations_are_read_with_or_without_a_unit(typed, seconds):
 
 def test_rates_may_be_numbers_or_shares_of_the_peak():
     assert load_study(rate="25%, 1.5k,100,200/s").rates == ("25%", 1500, 100, 200)
-    assert "Write 10000 or 10k" in complaint(rate="10,000")
-    assert "Write 10000 or 10k" in complaint(rate="2,500")
+    assert "one number or several" in complaint(rate="10,000")
+    assert "one number or several" in complaint(rate="2,500")
     assert load_study(rate="50, 500").rates == load_study(rate=[50, 500]).rates == (50, 500)
 
 

@@ -4,6 +4,7 @@ import json
 import shlex
 from typing import Any
 
+from tlslab.model.quantities import numbers
 from tlslab.model.study import Study
 
 #: The keys that have a flag of their own. Any other is given with --set.
@@ -37,8 +38,6 @@ _SPEED_FLAGS = {
     **{key: f"--{key.removesuffix('s')}" for key in ("operations", "sizes", "depths")},
     **{key: f"--{key}" for key in ("workers", "runtime", "lab")},
 }
-#: Their commas are followed by a space, since 50,100 could be one number.
-_SPACED = ("rates", "sizes", "response_bytes")
 
 
 def command_for(study: Study) -> str:
@@ -51,7 +50,7 @@ def command_for(study: Study) -> str:
     else:
         words, flags = ["tlslab", "run", *settings.pop("scenarios", ())], FLAGS
     for key, value in settings.items():
-        text = ", ".join(map(_text, value)) if key in _SPACED else _text(value)
+        text = _text(value)
         text += "s" * key.endswith("_s")
         if key == "options":
             for engine, options in value.items():
@@ -74,7 +73,12 @@ def command_for(study: Study) -> str:
 
 def _text(value: Any) -> str:
     if isinstance(value, list):
-        return ",".join(map(_text, value))
+        words = list(map(_text, value))
+        try:
+            numbers(",".join(words))
+        except ValueError:  # 50,100 could be one number
+            return ", ".join(words)
+        return ",".join(words)
     if isinstance(value, float):
         return f"{value:.9f}".rstrip("0").removesuffix(".")
     return value if isinstance(value, str) else json.dumps(value)

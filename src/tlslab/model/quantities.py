@@ -19,6 +19,13 @@ _SECONDS = {"": 1, "s": 1, "sec": 1, "second": 1, "ms": 1e-3, "msec": 1e-3, "us"
 _SECONDS |= {"m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 _BYTES = {"": 1, "b": 1, "byte": 1, "bytes": 1, "kb": 1000, "mb": 1000**2}
 _BYTES |= {"k": 1 << 10, "kib": 1 << 10, "m": 1 << 20, "mib": 1 << 20}
+_MARKED_NUMBER = re.compile(
+    r"""( ([1-9]\d{0,2} | [1-9]\d?,\d{3}) ,\d{3} (\.\d+)? \D*  # 1,500 and 4,194,304
+        | [1-9] (\d,\d | ,\d\d?) \s* [%a-z]\D*                  # 1,5k and 12,5%
+        | [1-9][\d.]{2,} (?<=\d{3}) ,\d\d? (/s)?                # 847,5 and 1.650,5
+        )""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def items(value: Any, folder: Path = Path()) -> list[Any]:
@@ -34,15 +41,50 @@ def items(value: Any, folder: Path = Path()) -> list[Any]:
             else [entry]
         )
         found += parts
+    return _without_repeats(found)
+
+
+def _without_repeats(found: list[Any]) -> list[Any]:
     if not found:
         raise ValueError("the list is empty. Name at least one, or leave the setting out.")
     return list({repr(entry): entry for entry in found}.values())
 
 
+def numbers(value: Any) -> list[Any]:
+    """The words of a list of numbers, without repeats. Entries that are not text stay as they are.
+
+    Raises ValueError where a comma may be a thousands mark or a decimal mark.
+    """
+    found: list[Any] = []
+    for entry in value if isinstance(value, list | tuple) else [value]:
+        if not isinstance(entry, str):
+            found.append(entry)
+            continue
+        for piece in re.split(r";|,\s", entry):
+            words = [word.strip() for word in piece.split(",") if word.strip()]
+            if _may_hold_a_mark([word for word in words if not word.isalpha()]):
+                raise ValueError(
+                    f"{piece.strip()[:80]!r} may be one number or several. Write 1500 for 1,500 "
+                    'and 1.5 for 1,5, and put a space after each comma of a list, as in "1, 500".'
+                )
+            found += words
+    return _without_repeats(found)
+
+
+def _may_hold_a_mark(words: list[str]) -> bool:
+    text = ",".join(words)
+    if _MARKED_NUMBER.fullmatch(text) or re.search(r"\d,0\d", text):
+        return True
+    # People write lists in order, so 500,1,500 is likelier two numbers than three.
+    plain = [float(word) for word in words if word.isdecimal()]
+    in_order = sorted(set(plain)) in (plain, plain[::-1])
+    return not in_order and bool(re.search(r"(^|,)[1-9]\d?,\d{3}(,|$)", text))
+
+
 def core_counts(value: Any) -> list[int | str]:
     counts: set[int] = set()
     largest: list[int | str] = []
-    for entry in items(value):
+    for entry in numbers(value):
         text = re.sub(r"\s*(?:[-–—]|\.\.)\s*", "-", str(entry))
         for word in text.removesuffix(".0").split():
             if fold(word) in (ALL_CORES, "max"):
@@ -90,13 +132,7 @@ def size_bytes(value: Any) -> int:
 
 
 def sizes_bytes(value: Any) -> list[int]:
-    for text in map(str, value if isinstance(value, list | tuple) else [value]):
-        if re.search(r"\d,0\d\d|(?<![\d.])\d\d?,\d{3}\s*$", text):
-            raise ValueError(
-                f"{text[:80]!r} may be one size or several. Write 16384 or 16KiB for 16,384, "
-                "and put a space after a comma between sizes."
-            )
-    return list(dict.fromkeys(map(size_bytes, items(value))))
+    return list(dict.fromkeys(map(size_bytes, numbers(value))))
 
 
 def address(text: str) -> str:
@@ -107,18 +143,11 @@ def address(text: str) -> str:
 
 
 def offered_rates(value: Any) -> list[Factor]:
-    texts = list(map(str, value if isinstance(value, list | tuple) else [value]))
-    for text in texts:
-        if re.search(r"\d,0\d\d|(?<![\d.])\d\d?,\d{3}(?![\d%k])", text):
-            raise ValueError(
-                f"{text[:80]!r} may be one rate or several. Write 10000 or 10k for 10,000, "
-                "and put a space after a comma between rates."
-            )
-    return list(dict.fromkeys(map(rate, items([text.replace("/s", "") for text in texts]))))
+    return list(dict.fromkeys(map(rate, numbers(value))))
 
 
 def rate(value: Any) -> Factor:
-    text = str(value).strip().lower()
+    text = str(value).strip().lower().removesuffix("/s").strip()
     if text in ("peak", "highest"):
         return text
     match = re.fullmatch(rf"{_NUMBER}\s*(%|k|)", text)
@@ -149,3 +178,4 @@ Portion = Annotated[float, BeforeValidator(lambda value: share(value, whole=True
 Bytes = Annotated[int, BeforeValidator(size_bytes)]
 Whole = Annotated[int, BeforeValidator(_whole)]
 Listed = BeforeValidator(lambda value, info: items(value, Path(info.context or "")))
+Numbers = BeforeValidator(numbers)

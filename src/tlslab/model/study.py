@@ -16,6 +16,7 @@ from tlslab.model.paths import typed_path
 from tlslab.model.primitive import OPERATIONS, PRIMITIVES, SIZED, operations_of
 from tlslab.model.quantities import (
     Listed,
+    Numbers,
     Portion,
     Seconds,
     Share,
@@ -95,7 +96,7 @@ class Study(Written):
     cores: Annotated[
         Annotated[tuple[int | str, ...], BeforeValidator(core_counts)] | None, _Auto
     ] = None
-    threads_per_core: Annotated[tuple[Annotated[Whole, Field(ge=1, le=8)], ...], Listed] = (1,)
+    threads_per_core: Annotated[tuple[Annotated[Whole, Field(ge=1, le=8)], ...], Numbers] = (1,)
     chains: Annotated[tuple[Chain, ...], Listed] | None = None
     rates: Annotated[tuple[Factor, ...], BeforeValidator(offered_rates)] = ("peak",)
     #: By engine and option, the values to sweep.
@@ -115,8 +116,8 @@ class Study(Written):
     stacks: Annotated[tuple[Annotated[str, AfterValidator(_stack)], ...], Listed] = ("default",)
 
     #: Workloads to sweep. None: as each scenario has it.
-    resumed: Annotated[tuple[Portion, ...], Listed] | None = None
-    requests: Annotated[tuple[Requests, ...], Listed] | None = None
+    resumed: Annotated[tuple[Portion, ...], Numbers] | None = None
+    requests: Annotated[tuple[Requests, ...], Numbers] | None = None
     response_bytes: Annotated[tuple[ResponseBytes, ...], _Sizes] | None = None
     backends: Annotated[tuple[Backend, ...], Listed] | None = None
     path: RequestPath | None = None
@@ -129,7 +130,7 @@ class Study(Written):
     #: None: from 32 bytes to 4 MiB.
     sizes: Annotated[tuple[Annotated[int, Field(ge=32, le=4 << 20)], ...], _Sizes] | None = None
     #: Asynchronous jobs a worker. None: 1 and 64 on an engine that pauses, otherwise 0.
-    depths: Annotated[tuple[Annotated[Whole, Field(ge=0, le=4096)], ...], Listed] | None = None
+    depths: Annotated[tuple[Annotated[Whole, Field(ge=0, le=4096)], ...], Numbers] | None = None
     workers: Annotated[tuple[_Workers, ...], Listed] = ("threads",)
 
     duration_s: Annotated[Seconds, Field(ge=0.1, le=3600)] = 2.0
