@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Builds the Cargo packages named as arguments, and leaves the folder of the results in $release.
+# With none, it only sets the environment, which ci/rust needs to reuse what the parts compiled.
 set -euo pipefail
 
 cargo_home=${CARGO_HOME:-$PWD/.cargo-home}
@@ -14,6 +15,8 @@ for mapping in "$PWD=/tlslab" "$cargo_home=/cargo" "$target=/target"; do
     CXXFLAGS+=" -ffile-prefix-map=$mapping"
 done
 
-cargo build --release --locked --jobs "$JOBS" "${@/#/--package=}"
+if (($#)); then
+    cargo build --release --locked --jobs "$JOBS" "${@/#/--package=}"
+fi
 # shellcheck disable=SC2034
 release=$target/release

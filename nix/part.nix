@@ -6,6 +6,7 @@
   rustc,
   rustPlatform,
   debian,
+  openssl,
   parts,
   sourceOf,
 }:
@@ -62,6 +63,11 @@ stdenv.mkDerivation (
     env =
       variables "SOURCE" (name: (debian.source name).file) sources
       // variables "PART" (name: parts.${name}) (recipe.needs or [ ])
+      # Where the crate openssl-sys looks.
+      // lib.optionalAttrs usesCargo {
+        OPENSSL_INCLUDE_DIR = "${lib.getDev openssl}/include";
+        OPENSSL_LIB_DIR = "${lib.getLib openssl}/lib";
+      }
       # The scripts' -Werror is meant for Debian's compiler, and nixpkgs has a later one.
       // {
         NIX_CFLAGS_COMPILE = "-Wno-error";

@@ -5,6 +5,7 @@
   clippy,
   cmake,
   mkShell,
+  pkg-config,
   python3,
   ruff,
   rustc,
@@ -32,6 +33,7 @@ mkShell {
     cmake
     haproxy
     nginx
+    pkg-config
     ruff
     rustc
     rustfmt

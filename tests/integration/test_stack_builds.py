@@ -13,6 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 from product import wait_until
+from reproducible import rebuild_differences
 
 from tlslab.hosts.choice import RUNTIMES, choose_runtime
 from tlslab.hosts.host import LocalHost
@@ -23,7 +24,6 @@ from tlslab.model.progress import Progress
 from tlslab.stack import cache, ensure_stack, is_built, lock, store, trees
 from tlslab.stack.archive import export_stack, import_stack
 from tlslab.stack.builder import Request
-from tlslab.stack.checks import rebuild_differences
 from tlslab.stack.crew import Crew
 from tlslab.stack.lock import Lock, Pin
 from tlslab.stack.supply import supply

@@ -35,6 +35,7 @@ rec {
   importTOML = file: fromTOML (builtins.readFile file);
 
   getBin = output "bin";
+  getDev = output "dev";
   getLib = output "lib";
   getExe = package: "${getBin package}/bin/${package.meta.mainProgram}";
   makeBinPath =

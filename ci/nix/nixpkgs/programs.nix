@@ -153,4 +153,4 @@ in
       } "mkdir $out && ln -s $crates $out && cp ${lockFile} $out/Cargo.lock";
   };
 }
-// lib.genAttrs [ "clippy" "k6" "nixfmt-tree" "ruff" "rustfmt" "shellcheck" ] absentProgram
+// lib.genAttrs [ "clippy" "k6" "nixfmt-tree" "pkg-config" "ruff" "rustfmt" "shellcheck" ] absentProgram

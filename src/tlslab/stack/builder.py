@@ -122,7 +122,7 @@ def _build(request: Request, runtime: Runtime, progress: Progress, locked: bool)
 
     def needed(lock: Lock) -> list[Pin]:
         jobs = [j for j in plan_jobs(request.parts, lock, request.listed) if not j.result.exists()]
-        crew.later_s = time_for([job.estimate_s for job in jobs])
+        crew.later_s = time_for(jobs, {})
         return [*request.installed(lock), *(pin for job in jobs for pin in job.pins)]
 
     try:
@@ -180,6 +180,6 @@ def _assemble(packages: list[Pin], jobs: list[Job], drift: list[str]) -> Stack:
 def _version_of(job: Job) -> str:
     if job.part.recipe.version or job.sources:
         return job.part.recipe.version or job.sources[0].version
-    if not job.part.folder.is_relative_to(data_root()):
+    if not job.part.is_shipped:
         return "unknown"
     return str(read_toml(data_root() / "Cargo.toml")["workspace"]["package"]["version"])

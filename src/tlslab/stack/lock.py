@@ -43,6 +43,7 @@ class PackageList(Written):
 
     base: tuple[str, ...]
     build: tuple[str, ...]
+    rust: tuple[str, ...]
     left_out: tuple[str, ...]
     tools: dict[str, tuple[str, ...]]
 
@@ -60,7 +61,8 @@ class PackageList(Written):
         return {*self.base, *(name for part in parts for name in part.recipe.runtime_packages)}
 
     def to_build(self, part: Part) -> set[str]:
-        return {*self.build, *part.recipe.build_packages}
+        rust = self.rust if part.recipe.cargo else ()
+        return {*self.build, *rust, *part.recipe.build_packages}
 
     def wanted(self, parts: list[Part], tools: Iterable[str]) -> Wanted:
         packages = self.to_run(parts).union(self.of_tools(tools), *map(self.to_build, parts))

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -21,7 +22,6 @@ from tlslab.stack.recipe import PARTS_FOLDER, File, Part
 SOURCE_DATE_EPOCH = 1754697600
 PLACE = "/run/build"
 
-_BUILT = "target/built-once"
 # The build ends when its input closes, so it cannot outlive even a killed tlslab.
 _TETHER = """
 umask 022
@@ -54,14 +54,27 @@ class Job:
 
     @property
     def work(self) -> Path:
-        """Cargo does not notice a new C compiler, so each build root has a folder of its own."""
+        """Where a Rust part is compiled. The shipped ones share their compiled crates there.
+
+        Cargo does not notice a new C compiler, so each build root has a folder of its own.
+        """
+        workspace = "tlslab" if self.part.is_shipped else self.part.name
         key = cache.key_of([pin.sha256 for pin in self.packages])
-        return cache_root() / "work" / f"{self.part.name}-{key}"
+        return cache_root() / "work" / f"{workspace}-{key}"
+
+    @property
+    def built_once(self) -> Path:
+        return self.work / "target" / f"built-{self.part.name}"
+
+    @property
+    def queue(self) -> str:
+        """The jobs of one queue run one at a time, also across processes. Each uses all cores."""
+        return self.work.name if self.part.recipe.cargo else "parts"
 
     @cached_property
     def estimate_s(self) -> float:
         if self.part.recipe.cargo:
-            return 30 if (self.work / _BUILT).exists() else 30 + 240 / job_count()
+            return 30 if self.built_once.exists() else 30 + 160 / job_count()
         compiling_s = sum(pin.size for pin in self.sources) / 3e4 + 60 * bool(self.wheels)
         return 2 + compiling_s / job_count()
 
@@ -81,12 +94,12 @@ def plan_jobs(parts: list[Part], lock: Lock, listed: PackageList) -> list[Job]:
 
 
 def build_missing(jobs: list[Job], runtime: Runtime, crew: Crew) -> None:
-    """Two at a time: one fills the cores while the other configures or links."""
+    """Queues run side by side: one fills the cores while another configures or links."""
 
     def build_once(job: Job) -> None:
         while not all(need.result.exists() for need in job.needs):
             crew.pause()
-        with cache.turn(f"part-{job.part.name}", crew.pause), cache.scratch() as scratch:
+        with cache.turn(job.queue, crew.pause), cache.scratch() as scratch:
             if not job.result.exists():
                 started[job.part.name] = time.monotonic()
                 work = job.work if job.part.recipe.cargo else scratch / "work"
@@ -94,16 +107,15 @@ def build_missing(jobs: list[Job], runtime: Runtime, crew: Crew) -> None:
 
     def outlook(pending: list[Job], spent_s: float) -> tuple[str, float]:
         now = time.monotonic()
-        spent = [now - started.get(job.part.name, now) for job in pending]
-        left = [max(job.estimate_s - s, s / 10) for job, s in zip(pending, spent, strict=True)]
-        return f"Building {', '.join(job.part.name for job in pending)}", time_for(left)
+        spent = {job.part.name: now - started.get(job.part.name, now) for job in pending}
+        return f"Building {', '.join(spent)}", time_for(pending, spent)
 
     started: dict[str, float] = {}
     missing = [job for job in jobs if not job.result.exists()]
     if missing:
         runtime.sweep()
         runtime.prepare(roots.build_root([])[0])
-    crew.each(build_once, missing, 2, outlook)
+    crew.each(build_once, missing, len(jobs), outlook)
 
 
 def build(
@@ -151,8 +163,8 @@ def build(
         ending = last_words(log.read_text(errors="replace")) or f"exit status {process.status}"
         raise TlslabError(f"Building {part.name} failed: {ending}. The whole log is {log}")
     _finish(part, installed)
-    if (work / _BUILT).parent.is_dir():
-        (work / _BUILT).touch()
+    if job.built_once.parent.is_dir():
+        job.built_once.touch()
     return installed
 
 
@@ -177,9 +189,13 @@ def job_count() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def time_for(estimates_s: list[float]) -> float:
-    """How long builds take, two at a time."""
-    return max([sum(estimates_s) / 2, *estimates_s])
+def time_for(jobs: list[Job], spent_s: dict[str, float]) -> float:
+    """An estimate of the time that the jobs still take. `spent_s` is by the name of a part."""
+    queues: dict[str, float] = defaultdict(float)
+    for job in jobs:
+        spent = spent_s.get(job.part.name, 0)
+        queues[job.queue] += max(job.estimate_s - spent, spent / 10)
+    return max([sum(queues.values()) / 2, *queues.values()])
 
 
 def _finish(part: Part, installed: Path) -> None:

@@ -72,6 +72,10 @@ class Part:
     def prefix(self) -> str:
         return f"{PARTS_FOLDER}/{self.name}"
 
+    @property
+    def is_shipped(self) -> bool:
+        return any(self.folder.is_relative_to(data_root() / tree) for tree in SHIPPED_TREES)
+
     @cached_property
     def top(self) -> Path:
         """The folder in whose copy build.sh starts. A user's is the nearest that holds it all."""
