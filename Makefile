@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: run check lint test bench format lock clean
+.PHONY: run check lint test test-long bench format lock clean
 
 run: .venv/.run
 	@ci/setup runtime
@@ -18,8 +18,13 @@ lint: .venv/.dev
 	ci/lint
 
 test: .venv/.dev
-	@ci/setup runtime lint test
+	@ci/setup runtime
 	ci/test
+
+# Nix, reproducibility, infra/, the QAT builds, the GPU's kernels and check, and the simulations.
+test-long: .venv/.dev
+	@ci/setup runtime test
+	ci/test long
 
 bench: .venv/.dev
 	@ci/setup runtime

@@ -13,8 +13,8 @@ from tlslab.hosts.runtime import Runtime
 from tlslab.model.stack import Stack
 from tlslab.stack import ensure_stack, open_stack
 
-# The benchmarks start servers and runs through tests/product.py, as the tests do.
-sys.path.append(str(Path(__file__).parent.parent / "tests"))
+# The benchmarks start servers and runs through tests/support/product.py, as the tests do.
+sys.path.append(str(Path(__file__).parent.parent / "tests/support"))
 
 
 def local_runtime() -> Runtime:

@@ -1,4 +1,6 @@
 import os
+from fnmatch import fnmatch
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +8,36 @@ from tlslab.hosts.choice import choose_runtime
 from tlslab.hosts.host import LocalHost
 from tlslab.model.progress import Progress
 from tlslab.stack import ensure_stack, open_stack
+
+TESTS = Path(__file__).parent
+#: The files whose tests count and do not time, so other programs may run beside them.
+UNTIMED = (
+    "unit/*",
+    "slow/*_simulation.py",
+    "slow/test_kernels.py",
+    "slow/test_reproducible.py",
+    "integration/test_keyless.py",
+    "integration/test_keyserver.py",
+    "integration/test_liboqs.py",
+    "integration/test_offload.py",
+    "integration/test_runtimes.py",
+    "integration/test_rustls_server.py",
+    "integration/test_stack_*.py",
+    "integration/test_tlsload_workloads.py",
+    "integration/test_trace.py",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Sets the marks by which ci/test chooses. A test runs alone unless it is known not to time."""
+    for item in items:
+        path = str(item.path.relative_to(TESTS))
+        if path.startswith("slow/") and not item.get_closest_marker("quick"):
+            item.add_marker("slow")
+        runs_a_study = "measure" in item.function.__code__.co_names
+        if runs_a_study or not any(fnmatch(path, pattern) for pattern in UNTIMED):
+            item.add_marker("alone")
 
 
 @pytest.fixture(scope="session")

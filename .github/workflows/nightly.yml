@@ -10,6 +10,23 @@ permissions: {}
 concurrency: nightly
 
 jobs:
+  test-long:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 180
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Allow user namespaces, which the local runtime needs
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - uses: ./.github/actions/micromamba
+      - name: Run as root, which the test host of infra/ needs
+        run: |
+          sudo git config --system --add safe.directory '*'
+          sudo env "PATH=$PATH" .ci/run test-long
+
   measure:
     runs-on: ubuntu-24.04
     timeout-minutes: 60

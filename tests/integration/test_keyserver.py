@@ -6,7 +6,6 @@ import os
 import random
 import socket
 import ssl
-from pathlib import Path
 
 import pytest
 from keyless_rig import PATIENCE_S, Rig, free_port, identity, keyless_stack
@@ -26,6 +25,7 @@ from keyless_wire import (
     item,
 )
 from product import wait_until
+from qat_stack import STAND_IN
 
 RSA = "RSA-2048"
 KEYS = (RSA, "ECDSA-P256", "ECDSA-P384", "Ed25519", "ML-DSA-65", "Falcon-512")
@@ -265,10 +265,11 @@ def test_the_liboqs_provider_does_the_signing_when_it_is_the_engine(rig):
         assert server.counters["ML-DSA-65"] == result["signatures"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["qat-engine", "qat-provider"])
 def test_on_a_stand_in_for_a_qat_device_it_signs_in_paused_jobs(runtime, tmp_path, engine):
     parts = ["qat-engine", "qat-provider", "qat-stand-in"]
-    stack = keyless_stack(runtime, parts, [Path(__file__).parent / "qat_stand_in"])
+    stack = keyless_stack(runtime, parts, [STAND_IN])
     rig = Rig(stack, runtime, tmp_path)
     environment = rig.using(engine, {"methods": "RSA", "build": "", "algorithms": "rsa"})
     environment["LD_PRELOAD"] = stack.module("qat-stand-in")

@@ -30,7 +30,7 @@ def stack(runtime):
     named = os.environ.get("TLSLAB_TEST_STACK")
     if named and set(PARTS) <= set(open_stack(named).manifest.parts):
         return open_stack(named)
-    stand_in = Path(__file__).parent / "speed_stand_in"
+    stand_in = Path(__file__).parents[1] / "support/speed_stand_in"
     return ensure_stack(PARTS, runtime, Progress(), recipe_folders=[stand_in])
 
 

@@ -77,6 +77,7 @@ def test_refused_handshakes_leave_no_performer(stack, runtime):
     assert count(traced(stack, runtime, "rsa2k", group="MLKEM768"), "performed") == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("engine", "scenario", "name"),
     [("qat-engine", "rsa2k", "qatengine"), ("qat-provider", "x25519mlkem768-rsa2k", "qatprovider")],
@@ -100,6 +101,7 @@ def test_paused_calls_keep_their_performer_and_report_no_cpu_time(runtime, engin
     assert count(events, "witness") >= HANDSHAKES
 
 
+@pytest.mark.slow
 @needs_no_device
 def test_an_engine_that_falls_back_in_silence_is_not_credited(runtime):
     events = traced(

@@ -1,6 +1,6 @@
 """How often `compare` is right, on seeded synthetic runs with a small virtual machine's noise.
 
-PYTHONPATH=tests python tests/integration/test_compare_simulation.py    prints the rates at length
+PYTHONPATH=tests/support python tests/slow/test_compare_simulation.py    prints the rates at length
 """
 
 import functools
@@ -76,6 +76,7 @@ def test_runs_so_short_that_one_slow_spell_covers_them_raise_no_more_false_alarm
     assert alarms(separate(200, 5, loss(0, everywhere=True), info=ONE_CELL, trial_s=0.5)) <= 0.05
 
 
+@pytest.mark.quick
 def test_a_general_loss_of_30_percent_between_runs_of_5_trials_is_found_in_90_percent():
     assert alarms(separate(100, 5, loss(0.3, everywhere=True))) >= 0.9
 

@@ -1,6 +1,6 @@
 """Seeded synthetic primitives, workloads and key servers. Every figure here is made up.
 
-python tests/synthetic_offload.py FOLDER     writes one run of each into it
+python tests/support/synthetic_offload.py FOLDER     writes one run of each into it
 """
 
 import itertools

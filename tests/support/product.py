@@ -18,7 +18,7 @@ from tlslab.measure.setup import Setup
 from tlslab.measure.sites import Sites
 from tlslab.measure.stage import Stage
 
-CHECKOUT = Path(__file__).parent.parent
+CHECKOUT = Path(__file__).parents[2]
 #: The shortest study that still measures something.
 BRIEF = ["--cores", "1", "--repeats", "1", "--duration", "300ms", "--connections", "16"]
 BRIEF += ["--set", "max_warmup=300ms"]

@@ -1,7 +1,7 @@
 import contextlib
 
 import pytest
-from inside import Machine
+from nix_machine import Machine
 
 
 @pytest.fixture(scope="session")

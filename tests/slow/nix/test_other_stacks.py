@@ -2,7 +2,7 @@
 
 import pytest
 from enter import add_nvcc
-from inside import BRIEFLY, RECIPES, assert_measured
+from nix_machine import BRIEFLY, RECIPES, assert_measured
 
 QAT_MODULES = [module for name in RECIPES if "qat" in name for module in RECIPES[name]["modules"]]
 FATBIN_MAGIC = (0xBA55ED50).to_bytes(4, "little")

@@ -11,6 +11,7 @@ def test_intervals_cover_the_truth_on_a_machine_with_spells(repeats, duration_s)
     assert found.ratios >= 0.93
 
 
+@pytest.mark.quick
 def test_intervals_cover_the_truth_when_one_cell_has_the_run_to_itself():
     assert coverage(150, scenarios=["rsa2k"], cores=[1]).rates >= 0.93
 

@@ -1,12 +1,8 @@
 """The three QAT builds in the real servers: with no device, on a stand-in, and on the CPU."""
 
-import json
-import shutil
-
 import pytest
-from product import CHECKOUT, Measured, measure, tlslab
-from qat_host import QatHost
-from qat_stack import can_run, needs_ifma, needs_no_device, qat_stack
+from product import Measured, measure, tlslab
+from qat_stack import can_run, needs_ifma, needs_no_device, on_stand_in, qat_stack
 
 HYBRID = "x25519mlkem768-rsa2k"
 HARDWARE = ("qat-engine", "qat-provider")
@@ -17,55 +13,10 @@ MEASURED = ("ok", "client-limited")
 #: Forced onto a CPU without IFMA, the multi-buffer builds may have no path to fall back to.
 IDLE = ("fallback",) if can_run("qat-sw") else ("fallback", "failed")
 
-# The shipped probe, on a tree that plays the host. Only the firmware's side is made up: its
-# counters rise at each reading, or stay flat. The server gets no device, since there is none.
-PROBE = """
-from pathlib import Path
-
-from tlslab import Access
-from tlslab.hosts.host import LocalHost
-
-from .hardware import Hardware
-
-TREE, RISE = {tree!r}, {rise}
-
-
-class OnStandIn(Hardware):
-    def check(self, host, options):
-        return super().check(LocalHost(Path(TREE)), options)
-
-    def access(self, host, options, workers):
-        access = super().access(LocalHost(Path(TREE)), options, workers)
-        return Access(counter_files=tuple(TREE + path for path in access.counter_files))
-
-    def prove(self, before, after, *rest):
-        rows = b"".join(b"%2d: %16d %16d\\n" % (n, RISE, RISE) for n in range(8, 16))
-        return super().prove(before, {{path: text + rows for path, text in after.items()}}, *rest)
-
-
-probe = OnStandIn()
-"""
-
 
 @pytest.fixture(scope="module")
 def stack(runtime):
     return qat_stack(runtime)
-
-
-def on_stand_in(stack, folder, name, *, firmware_rises=True):
-    """A copy of a shipped hardware engine that runs on the stand-in for qatlib."""
-    recipes = shutil.ignore_patterns("module")
-    shared = shutil.copytree(CHECKOUT / "native/qat", folder / "qat", ignore=recipes)
-    QatHost(folder / "tree").device()
-    probe = PROBE.format(tree=str(folder / "tree"), rise=10**6 * firmware_rises)
-    (shared / "stand_in.py").write_text(probe)
-    shipped = (CHECKOUT / "engines" / name / "engine.toml").read_text()
-    (folder / name).mkdir()
-    (folder / name / "engine.toml").write_text(
-        shipped.replace("../../native/qat/hardware.py", "../qat/stand_in.py")
-        + f"\n[environment]\nLD_PRELOAD = {json.dumps(stack.module('qat-stand-in'))}\n"
-    )
-    return folder / name
 
 
 def speed(stack, folder, *words):

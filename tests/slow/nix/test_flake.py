@@ -10,13 +10,14 @@ import tarfile
 
 import pytest
 from enter import CHECKOUT
-from inside import BRIEFLY, RECIPES, STAND_IN, assert_measured
+from nix_machine import BRIEFLY, RECIPES, STAND_IN, assert_measured
 
 SCENARIOS = sorted(file.stem for file in CHECKOUT.glob("scenarios/*.toml"))
 STUDIES = sorted(file.stem for file in CHECKOUT.glob("scenarios/studies/*.toml"))
 WITH_PKGS = 'with import /home/ci/nixpkgs { system = "x86_64-linux"; }; '
 
 
+@pytest.mark.quick
 def test_the_lock_pins_nixpkgs_as_the_one_input(machine):
     listed = machine.run("nix", "flake", "metadata", "--json", "--no-update-lock-file")
     nodes = json.loads(listed)["locks"]["nodes"]
@@ -24,12 +25,14 @@ def test_the_lock_pins_nixpkgs_as_the_one_input(machine):
     assert {"rev", "narHash"} <= set(nodes["nixpkgs"]["locked"])
 
 
+@pytest.mark.quick
 def test_every_output_evaluates_on_every_system(machine):
     machine.nix("flake", "check", "--no-build", "--all-systems")
     apps = machine.nix("eval", "--json", ".#apps.x86_64-linux", "--apply", "builtins.attrNames")
     assert json.loads(apps) == sorted(["default", *SCENARIOS, *STUDIES])
 
 
+@pytest.mark.quick
 def test_each_part_is_in_a_stack_and_only_the_gpus_needs_anything_unfree(machine):
     stacks = [f".#stack{kind}" for kind in ("", "-full", "-qat", "-gpu")]
     shown = [json.loads(machine.nix("derivation", "show", "--recursive", it)) for it in stacks]
@@ -39,6 +42,7 @@ def test_each_part_is_in_a_stack_and_only_the_gpus_needs_anything_unfree(machine
     assert [p for p in RECIPES if not any(n.startswith(f"{p}-") for n in built)] == []
 
 
+@pytest.mark.quick
 def test_the_overlay_gives_the_flakes_own_packages(machine):
     apply = """overlay:
         with import /home/ci/nixpkgs { system = "x86_64-linux"; overlays = [ overlay ]; };

@@ -3,7 +3,9 @@
 The noise imitates a small virtual machine, where one cell's CPU time a handshake ranged from
 1134 to 1695 µs in slow and fast spells of seconds.
 
-    python tests/synthetic.py FOLDER     writes the large run: 4 scenarios, 6 engines, 1-128 cores
+    python tests/support/synthetic.py FOLDER
+
+writes the large run: 4 scenarios, 6 engines, 1-128 cores
 """
 
 import itertools
