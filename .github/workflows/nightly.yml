@@ -25,7 +25,7 @@ jobs:
       - name: Run as root, which the test host of infra/ needs
         run: |
           sudo git config --system --add safe.directory '*'
-          sudo env "PATH=$PATH" .ci/run test-long
+          sudo env "PATH=$PATH" CI=true make test-long
 
   measure:
     runs-on: ubuntu-24.04
