@@ -15,6 +15,7 @@ from tlslab.stack.apt import pin_packages
 from tlslab.stack.cargo import cargo_access
 from tlslab.stack.lock import Lock, PackageList, Pin, lock_path
 from tlslab.stack.mirror import GoneError, find_mirror
+from tlslab.stack.parts import plan_jobs
 from tlslab.stack.recipe import known_parts, select_parts
 
 
@@ -58,6 +59,15 @@ def test_dependencies_follow_alternatives_and_virtual_names_but_not_what_is_left
     common = {"Version": "1", "Filename": "pool/x.deb", "Size": "1", "SHA256": "0"}
     index = {name: common | fields for name, fields in relations.items()}
     assert set(pin_packages(index, ["server"], {"adduser"})) == {"server", "lib", "mawk", "libc"}
+
+
+def test_our_rust_parts_share_a_work_folder_unless_their_build_roots_differ(tmp_path):
+    write(tmp_path, {"recipe.toml": 'name = "mine"\ncargo = true'})
+    rust = [part for part in known_parts([tmp_path]).values() if part.recipe.cargo]
+    work = {
+        job.part.name: job.work for job in plan_jobs(rust, Lock.shipped(), PackageList.shipped())
+    }
+    assert {name for name in work if work[name] != work["tlsload"]} == {"liboqs", "mine"}
 
 
 def test_parts_come_after_their_needs(tmp_path):
@@ -116,13 +126,12 @@ def test_a_part_is_rebuilt_for_just_the_files_that_it_is_made_of(tmp_path, edite
 class Machine(LocalHost):
     """Answers as apt does, before any `apt-get update`."""
 
-    def __init__(self, root, sources="", settings="", programs=()):
+    def __init__(self, root, sources="", settings=""):
         super().__init__(root)
         self.answers = {"--no-release-info": sources, "dump": settings}
-        self.programs = programs
 
     def which(self, program):
-        return f"/{program}" if program in self.programs else None
+        return None
 
     def run(self, command, **options):
         return Finished(0, "".join(self.answers.get(word, "") for word in command), "")
@@ -138,11 +147,11 @@ class Machine(LocalHost):
         ("http://vendor.test/linux/debian/ trixie stable", "http://default.test/debian"),
     ],
 )
-def test_the_mirror_is_the_machines_own_or_else_mmdebstraps(tmp_path, source, expected):
-    manual = "If no I<MIRROR> option is provided, L<http://default.test/debian> is used."
-    write(tmp_path, {"debian.list": "# a list\nhttps://listed.test/debian\n", "mmdebstrap": manual})
-    machine = Machine(tmp_path, f"{source} $(LABEL)\n", programs=["mmdebstrap"])
-    assert find_mirror(machine).url == expected
+def test_the_mirror_is_the_machines_own_or_else_debians_default(tmp_path, source, expected):
+    template = "Suite: a\nBaseURI: http://default.test/debian/\n\nSuite: b\nBaseURI: http://b.test/"
+    write(tmp_path, {"usr/share/python-apt/templates/Debian.info": template})
+    write(tmp_path, {"debian.list": "# a list\nhttps://listed.test/debian\n"})
+    assert find_mirror(Machine(tmp_path, f"{source} $(LABEL)\n")).url == expected
 
 
 def test_the_users_mirror_wins_and_its_password_is_never_shown(tmp_path, monkeypatch):
@@ -161,7 +170,7 @@ def test_a_mirror_is_one_address(tmp_path, url):
 def test_doctor_says_what_needs_sudo_when_no_mirror_is_known(tmp_path):
     mirror = build_findings(Machine(tmp_path))[0]
     assert not mirror.ok
-    assert "sudo apt-get install mmdebstrap" in mirror.remedy
+    assert "sudo apt-get install python-apt-common" in mirror.remedy
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
-# Each name and argument here was checked against nixpkgs' source, as docs/nix.md describes. Functions
-# list their arguments in full, so that any other is an error. Check a new one before you add it.
+# Each name and argument here is one of nixpkgs: look a new one up in its source before you add it.
+# Functions list their arguments in full, so that any other is an error.
 {
   system,
   config ? { },

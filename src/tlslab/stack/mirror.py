@@ -18,6 +18,8 @@ from tlslab.model.errors import InputError, TlslabError
 from tlslab.stack.lock import Pin
 
 _ATTEMPTS = 4
+#: Debian's default sources, as data. Ubuntu comes with it, in the package python-apt-common.
+_SOURCES_TEMPLATE = "/usr/share/python-apt/templates/Debian.info"
 _DEBIAN_SUITE = r"bullseye|bookworm|trixie|forky|duke|sid|(old)*stable|testing|unstable"
 
 
@@ -92,11 +94,11 @@ def find_mirror(host: Host, named: str | None = None) -> Mirror:
             return Mirror(host, _checked(url, origin), f"from {origin}")
     if url := _from_apt(host):
         return Mirror(host, url.rstrip("/"), "from apt's sources")
-    if url := _from_mmdebstrap(host):
-        return Mirror(host, url.rstrip("/"), "mmdebstrap's default")
+    if url := _from_template(host):
+        return Mirror(host, url.rstrip("/"), "Debian's default")
     raise TlslabError(
         "No Debian mirror is known: apt's sources name none. Name one with --mirror or "
-        "TLSLAB_MIRROR, or run `sudo apt-get install mmdebstrap`, whose default is then used."
+        "TLSLAB_MIRROR, or run `sudo apt-get install python-apt-common` for Debian's default."
     )
 
 
@@ -118,7 +120,8 @@ def _from_apt(host: Host) -> str | None:
         ([], rf"^(\S+) (?:{_DEBIAN_SUITE}) main Debian$"),
         (["--no-release-info"], rf"^(\S+/debian(?:\.list|/\d+T\d+Z)?/?) (?:{_DEBIAN_SUITE}) main "),
     ):
-        for match in re.finditer(pattern, host.run([*ask, *flags]).stdout, re.MULTILINE):
+        listing = host.run([*ask, *flags], timeout_s=None).stdout
+        for match in re.finditer(pattern, listing, re.MULTILINE):
             url = match[1]
             if url.startswith("mirror+file:"):  # Debian's cloud images keep a list of mirrors
                 path = "/" + url.removeprefix("mirror+file:").strip("/")
@@ -129,9 +132,7 @@ def _from_apt(host: Host) -> str | None:
     return None
 
 
-def _from_mmdebstrap(host: Host) -> str | None:
-    """It has no flag that prints its default, but it is a script that ends with its manual."""
-    program = host.which("mmdebstrap")
-    script = b"".join(host.read([program] if program else []).values()).decode(errors="replace")
-    stated = re.search(r"If no I<MIRROR> option is provided,\s+L<(http[^>]+)>", script)
-    return stated[1] if stated else None
+def _from_template(host: Host) -> str | None:
+    template = b"".join(host.read([_SOURCES_TEMPLATE]).values())
+    first = re.search(rb"^BaseURI: (\S+)", template, re.MULTILINE)
+    return first[1].decode() if first else None
