@@ -5,6 +5,7 @@ let
   # Debian's modules are always on the path. These stand for the declaration, and bear the version
   # that was read in nixpkgs, where the project has a bound to check against it.
   versions = {
+    charset-normalizer = "3.4.4";
     hatchling = "1.30.1";
     hypothesis = null;
     jinja2 = "3.1.6";
