@@ -66,3 +66,9 @@ def test_a_written_command_reads_back_to_the_same_list(key):
         words = shlex.split(command_for(study))
         text = words[words.index(FLAGS.get(key, f"--{key[:-1]}")) + 1]
         assert load_study(**wanted, **{key: text}) == study
+
+
+@pytest.mark.parametrize("rate", [-5, 0, "-5%", "nan", float("nan"), float("inf"), 1e300, 1e-300])
+def test_a_rate_out_of_range_is_refused(rate):
+    with pytest.raises(InputError, match="rate"):
+        load_study(rates=rate)

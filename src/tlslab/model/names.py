@@ -16,8 +16,9 @@ def pick(name: str, known: Mapping[str, T], what: str) -> T:
     """The entry of `known` that `name` spells. Raises ValueError with the nearest name."""
     if name in known:
         return known[name]
+    folded = fold(name)
     for candidate, value in known.items():
-        if fold(candidate) == fold(name):
+        if fold(candidate) == folded:
             return value
     raise ValueError(f"unknown {what} {name[:80]!r}. {suggest(name, known)}")
 
@@ -26,7 +27,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
     folded = {fold(candidate): candidate for candidate in reversed(list(known))}
     if not folded:
         return "None is defined."
-    nearest = difflib.get_close_matches(fold(name), folded, n=1, cutoff=0.55)
+    nearest = difflib.get_close_matches(fold(name[:200]), folded, n=1, cutoff=0.55)
     if nearest:
         return f"Did you mean {folded[nearest[0]]!r}?"
     return f"Choose from: {', '.join(sorted(folded.values()))}."

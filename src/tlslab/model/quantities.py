@@ -11,10 +11,12 @@ from tlslab.model.cell import Factor
 from tlslab.model.names import fold
 
 MAX_CORES = 4096
+MAX_LIST_ENTRIES = 5000
+_MAX_ENTRY_LETTERS = 1000
 #: In a list of core counts: every core that the host has.
 ALL_CORES = "all"
 
-_NUMBER = r"(\d+\.?\d*|\.\d+)"
+_NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
 _SECONDS = {"": 1, "s": 1, "sec": 1, "second": 1, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "µs": 1e-6}
 _SECONDS |= {"m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 _BYTES = {"": 1, "b": 1, "byte": 1, "bytes": 1, "kb": 1000, "mb": 1000**2}
@@ -44,7 +46,13 @@ def items(value: Any, folder: Path = Path()) -> list[Any]:
     return _without_repeats(found)
 
 
+def _check_length(found: list[Any]) -> None:
+    if len(found) > MAX_LIST_ENTRIES:
+        raise ValueError(f"the list is past the limit of {MAX_LIST_ENTRIES:,} entries. Shorten it.")
+
+
 def _without_repeats(found: list[Any]) -> list[Any]:
+    _check_length(found)
     if not found:
         raise ValueError("the list is empty. Name at least one, or leave the setting out.")
     return list({repr(entry): entry for entry in found}.values())
@@ -62,12 +70,15 @@ def numbers(value: Any) -> list[Any]:
             continue
         for piece in re.split(r";|,\s", entry):
             words = [word.strip() for word in piece.split(",") if word.strip()]
+            if max(map(len, words), default=0) > _MAX_ENTRY_LETTERS:
+                raise ValueError(f"an entry is over {_MAX_ENTRY_LETTERS:,} letters. Shorten it.")
             if _may_hold_a_mark([word for word in words if not word.isalpha()]):
                 raise ValueError(
                     f"{piece.strip()[:80]!r} may be one number or several. Write 1500 for 1,500 "
                     'and 1.5 for 1,5, and put a space after each comma of a list, as in "1, 500".'
                 )
             found += words
+            _check_length(found)
     return _without_repeats(found)
 
 
@@ -82,10 +93,10 @@ def _may_hold_a_mark(words: list[str]) -> bool:
 
 
 def core_counts(value: Any) -> list[int | str]:
-    counts: set[int] = set()
+    spans: list[range] = []
     largest: list[int | str] = []
     for entry in numbers(value):
-        text = re.sub(r"\s*(?:[-–—]|\.\.)\s*", "-", str(entry))
+        text = re.sub(r" ?(?:[-–—]|\.\.) ?", "-", " ".join(str(entry).split()))
         for word in text.removesuffix(".0").split():
             if fold(word) in (ALL_CORES, "max"):
                 largest = [ALL_CORES]
@@ -98,8 +109,9 @@ def core_counts(value: Any) -> list[int | str]:
             low, high = int(match[1]), int(match[2] or match[1])
             if not 1 <= low <= high <= MAX_CORES:
                 raise ValueError(f"{word!r} must rise from 1 to at most {MAX_CORES} cores.")
-            counts.update(range(low, high + 1))
-    return [*sorted(counts), *largest]
+            spans.append(range(low, high + 1))
+        _check_length(spans)
+    return [*sorted(set().union(*spans)), *largest]
 
 
 def seconds(value: Any) -> float:
