@@ -3,9 +3,9 @@
 import pytest
 
 from tlslab.analysis import summarise
+from tlslab.importing import import_csv
 from tlslab.model.errors import InputError
 from tlslab.model.folder import read_run
-from tlslab.report.importing import import_csv
 
 HEADER = "scenario,engine,cores,handshakes_per_s\n"
 SEMICOLONS = HEADER.replace(",", ";")
@@ -104,7 +104,7 @@ def test_an_ambiguous_column_is_refused_until_the_decimal_mark_is_named(imported
         (column("0"), "leave it empty"),
         (column("1e999"), "no server can have done"),
         (HEADER + "a,b,1,1,650\n", "line 2: it has more values than the header"),
-        (HEADER.strip() + ",source\na,b,1,1,650\n", "line 2: it has more values than the header"),
+        (HEADER.strip() + ",source\na,b,1,1,650\n", "line 2: 1,650 may be one number"),
         (HEADER + "a,b,1.5,100\n", "line 2: cores is '1.5'"),
         (HEADER + "a,b,0,100\n", "line 2: cores is '0'"),
         (HEADER + "a,b,1,100\n,b,2,200\n", "line 3: scenario is empty"),
@@ -123,8 +123,8 @@ def test_a_bad_file_is_refused_with_its_cause_and_leaves_no_folder(
 def test_rows_and_columns_that_are_left_out_are_named(imported):
     result = imported(HEADER.strip() + ",CPU\na,b,1,100,Xeon\na,b,2,n/a,Xeon\na,b,4,,Xeon\n")
     assert len(rows(result)) == 1
-    assert "'CPU'" in result.notices[0]
-    assert "lines 3, 4" in result.notices[1]
+    assert "'CPU'" in result.notices[1]
+    assert "lines 3, 4" in result.notices[0]
 
 
 def test_repeated_rows_are_repeats_and_the_series_is_fitted_and_noted_imported(imported):

@@ -10,6 +10,7 @@ LAYERS = [
     {"servers", "generators"},
     {"measure", "analysis"},
     {"report", "infra"},
+    {"importing"},
     {"api"},
     {"cli"},
 ]

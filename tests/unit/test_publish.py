@@ -9,11 +9,11 @@ import pytest
 from synthetic import synthetic_run, write_run
 
 from tlslab.analysis import summarise
+from tlslab.importing import import_csv
 from tlslab.model.errors import InputError
 from tlslab.model.folder import read_run
 from tlslab.model.run import HostFacts
 from tlslab.model.stack import Artifact
-from tlslab.report.importing import import_csv
 from tlslab.report.site import publish_runs
 
 PEM = "-----BEGIN PRIVATE KEY-----\nc2VjcmV0\n-----END PRIVATE KEY-----"

@@ -8,7 +8,7 @@ import typer
 from tlslab.model.errors import InputError
 
 if TYPE_CHECKING:
-    from tlslab.report.importing_numbers import Decimal
+    from tlslab.importing.numbers import Decimal
 
 _DECIMALS: "dict[str, Decimal]" = {"point": "point", ".": "point", "comma": "comma", ",": "comma"}
 
@@ -27,8 +27,7 @@ def import_(
     title: Annotated[str | None, typer.Option(help="The report's title.")] = None,
 ) -> None:
     """Make a run folder and a report from figures that were measured elsewhere."""
-    from tlslab.report import write_reports
-    from tlslab.report.importing import import_csv
+    from tlslab.importing import import_csv
 
     if decimal is not None and decimal.lower() not in _DECIMALS:
         raise InputError(f"--decimal: {decimal!r:.40} is no decimal mark. Write point or comma.")
@@ -36,7 +35,6 @@ def import_(
     imported = import_csv(file, out, decimal=mark, title=title)
     for notice in imported.notices:
         typer.echo(notice, err=True)
-    write_reports(imported.run)
     rows, cells = len(imported.run.trials), len(imported.run.info.cells)
     typer.echo(
         f"Imported {rows} row{'s' * (rows != 1)} as {cells} cell{'s' * (cells != 1)}.", err=True

@@ -1,49 +1,71 @@
 """The rows of a CSV file, however a spreadsheet saved it."""
 
-import codecs
 import csv
-import io
 import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
+from tlslab.importing.columns import (
+    REQUIRED,
+    column_names,
+    is_known,
+    is_summary,
+    known_column,
+    qualifies_summary,
+)
 from tlslab.model.errors import InputError
-from tlslab.model.names import fold
+from tlslab.model.files import WINDOWS, decode, read_bytes
 
-RATE = "handshakes_per_s"
-REQUIRED = ("scenario", "engine", "cores", RATE)
-OPTIONAL = ("server", "source")
 MAX_BYTES = 16 << 20
+MAX_ROWS = 20_000
+MAX_COLUMNS = 500
+MAX_VALUES = 1_000_000
+MAX_LINE_LETTERS = 100_000
 
-_SPELLINGS = {fold(name): name for name in REQUIRED + OPTIONAL} | {
-    "scenarios": "scenario",
-    "engines": "engine",
-    "core": "cores",
-    "servers": "server",
-    "sources": "source",
-    **dict.fromkeys(
-        ("handshakess", "handshakessec", "handshakespersec", "handshakespersecond"), RATE
-    ),
-}
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 100
+_CONTENT = re.compile(r"[^\s,;|\0\x1a][^\r\n]*")
+
+Line = tuple[int, str]
 
 
 @dataclass(frozen=True)
 class Row:
     line: int
-    #: By column. An optional column that the file lacks is "".
+    #: By column, without the empty ones.
     values: dict[str, str]
+    #: How many values the line has, empty ones too.
+    width: int
+
+    def __getitem__(self, column: str) -> str:
+        return self.values.get(column, "")
 
 
 @dataclass(frozen=True)
 class Table:
     path: Path
     delimiter: str
+    #: The title of each column, by its name, in the file's order.
+    titles: dict[str, str]
+    width: int
+    is_summary: bool
     rows: list[Row]
+    #: Title rows and comments.
+    remarks: list[Line]
     #: What was assumed or left out, as sentences.
     notices: list[str]
+
+    @property
+    def others(self) -> list[str]:
+        """The columns whose meaning tlslab does not know."""
+        return [
+            name
+            for name in self.titles
+            if not (is_known(name) or (self.is_summary and qualifies_summary(name)))
+        ]
 
     def error(self, row: Row, problem: str) -> InputError:
         return InputError(f"{self.path}: line {row.line}: {problem}")
@@ -51,121 +73,141 @@ class Table:
 
 def read_table(path: Path) -> Table:
     notices: list[str] = []
-    lines = _decode(path, notices).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = _lines(path, notices)
     start, delimiter, header = _find_header(path, lines)
-    columns = [_column(title) for title in header]
-    for name in REQUIRED + OPTIONAL:
-        if columns.count(name) > 1:
-            raise InputError(f"{path}: line {start + 1} has two {name} columns. Remove one.")
-    if others := [title for title in header if title and not _column(title)]:
-        notices.append(
-            f"Left out the columns {', '.join(map(repr, others))}: "
-            "rows that differ only there count as repeats."
-        )
-    table = Table(path, delimiter, [], notices)
-    text = io.StringIO("\n".join(lines[start + 1 :]))
-    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
-    line = start + 2
-    try:
-        for cells in reader:
-            _add_row(table, line, columns, cells)
-            line = start + 2 + reader.line_num
-    except csv.Error:
-        raise InputError(f"{path}: line {line}: a quote is never closed. Close it.") from None
+    body = lines[start + 1 :]
+    place = f"{path}: line {lines[start][0]}"
+    if sum(map(bool, header)) > MAX_COLUMNS:
+        raise InputError(f"{place}: past the limit of {MAX_COLUMNS} columns. Remove some.")
+    if len(body) > MAX_ROWS:
+        raise _too_many_rows(path)
+    if sum(text.count(delimiter) + 1 for _, text in body) > MAX_VALUES:
+        raise InputError(f"{path}: past the limit of {MAX_VALUES:,} values. Remove some columns.")
+    names = column_names(header[: 2 * MAX_COLUMNS])
+    titles = {name: title for name, title in zip(names, header, strict=False) if name}
+    for name in filter(is_known, titles):
+        if names.count(name) > 1:
+            raise InputError(f"{place} has two {name} columns. Remove one.")
+    table = Table(
+        path, delimiter, titles, len(header), is_summary(header), [], lines[:start], notices
+    )
+    for line, cells in _records(table, body):
+        _add_row(table, line, names, cells)
     return table
 
 
-def _add_row(table: Table, line: int, columns: list[str | None], raw: list[str]) -> None:
-    cells = [_clean(cell) for cell in raw]
-    values = {name: cell for name, cell in zip(columns, cells, strict=False) if name}
-    row = Row(line, dict.fromkeys(REQUIRED + OPTIONAL, "") | values)
-    is_header = all(_column(row.values[name]) == name for name in REQUIRED)
-    is_comment = "".join(raw).startswith("#") and not row.values["cores"].isdigit()
-    if not any(cells) or is_header or is_comment:
-        return
-    for cell in raw:
-        # An open quote makes the rows below it part of this cell.
-        if any(rest.count(table.delimiter) >= len(REQUIRED) - 1 for rest in cell.split("\n")[1:]):
-            raise table.error(row, "a quote is never closed. Close it.")
-    after_rate = "".join(cells[columns.index(RATE) + 1 :][:1])
-    is_split = (
-        table.delimiter == ","
-        and re.fullmatch(r"\d{1,3},\d{3}(\.\d+)?", f"{row.values[RATE]},{after_rate}")
-        and columns[columns.index(RATE) + 1 :][:1] != [None]
+def _lines(path: Path, notices: list[str]) -> list[Line]:
+    """Those that hold more than separators, of which a spreadsheet may save a million."""
+    data = read_bytes(path, MAX_BYTES)
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{path} is a workbook, not text. Save the sheet as CSV and import that.")
+    text, encoding = decode(data, path)
+    del data
+    if encoding == WINDOWS:
+        notices.append("The file is not UTF-8, so it was read as Windows-1252. Check the names.")
+    lines: list[Line] = []
+    number, end = 1, 0
+    for found in _CONTENT.finditer(text):
+        start = max(text.rfind(mark, end, found.start()) for mark in "\r\n") + 1
+        returns, feeds, both = (text.count(mark, end, start) for mark in ("\r", "\n", "\r\n"))
+        number += returns + feeds - both
+        end = found.end()
+        if end - start > MAX_LINE_LETTERS:
+            raise InputError(
+                f"{path}: line {number}: past the limit of {MAX_LINE_LETTERS:,} letters for a "
+                "line. Shorten it."
+            )
+        if len(lines) > MAX_ROWS + _HEADER_WITHIN_LINES:
+            raise _too_many_rows(path)
+        # A byte-order mark begins each of several files that were joined.
+        lines.append((number, text[start:end].lstrip("\ufeff")))
+    return lines
+
+
+def _too_many_rows(path: Path) -> InputError:
+    return InputError(f"{path}: past the limit of {MAX_ROWS:,} rows. Split it.")
+
+
+def _find_header(path: Path, lines: list[Line]) -> tuple[int, str, list[str]]:
+    """The index, delimiter and titles of the first line that names every required column."""
+    nearest: tuple[int, list[str]] = (0, [])
+    for index, (number, line) in enumerate(lines[:_HEADER_WITHIN_LINES]):
+        if not re.search("(?i)scenario|engine|core|handshake", line):
+            continue
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            known = {known_column(cell[:100]) for cell in cells[: MAX_COLUMNS + 1]}
+            found = [name for name in REQUIRED if name in known]
+            if len(found) == len(REQUIRED) or len(cells) - cells.count("") > MAX_COLUMNS:
+                return index, delimiter, list(map(_clean, cells))
+            if len(found) > len(nearest[1]):
+                nearest = (number, found)
+    number, found = nearest
+    if not found:
+        raise InputError(f"{path} has no header. Start it with the line {','.join(REQUIRED)}.")
+    missing = " and ".join(name for name in REQUIRED if name not in found)
+    raise InputError(
+        f"{path}: line {number}: the header lacks {missing}. It needs {', '.join(REQUIRED)}, "
+        "separated by commas, semicolons or tabs."
     )
-    if row.values["cores"] and (is_split or any(cells[len(columns) :])):
+
+
+def _records(table: Table, body: list[Line]) -> Iterator[tuple[int, list[str]]]:
+    """Each with the number of its first line."""
+    texts = (f"{text}\n" for _, text in body)
+    reader = csv.reader(texts, delimiter=table.delimiter, skipinitialspace=True)
+    first = 0
+    try:
+        for cells in reader:
+            # An open quote makes the rows below it part of one value.
+            for cell in cells if reader.line_num > first + 1 else ():
+                below = cell.split("\n")[1:]
+                if any(rest.count(table.delimiter) >= len(REQUIRED) - 1 for rest in below):
+                    raise csv.Error
+            yield body[first][0], cells
+            first = reader.line_num
+    except csv.Error:
+        raise InputError(
+            f"{table.path}: line {body[first][0]}: a quote is never closed. Close it."
+        ) from None
+
+
+def _add_row(table: Table, line: int, names: list[str | None], raw: list[str]) -> None:
+    pairs = zip(names, raw, strict=False)
+    values = {name: text for name, cell in pairs if name and cell and (text := _clean(cell))}
+    row = Row(line, values, len(raw))
+    if raw[0].startswith("#") and not row["cores"].isdigit():
+        table.remarks.append((line, table.delimiter.join(raw)))
+    elif not row["cores"].isdigit() and _is_header(raw):
+        again = column_names([_clean(cell) for cell in raw[: len(names)]])
+        if again != names[: len(again)] or any(
+            map(table.titles.get, filter(None, names[len(again) :]))
+        ):
+            raise table.error(row, "this header differs from the first. Import each table apart.")
+    elif row["cores"] and any(map(_clean, raw[len(names) :])):
         raise table.error(
             row,
             f"it has more values than the header has columns, so a {table.delimiter!r} probably "
             'stands inside a number or a name. Put that value in quotes, as in "1,234".',
         )
-    table.rows.append(row)
+    elif values:
+        table.rows.append(row)
 
 
-def _decode(path: Path, notices: list[str]) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from None
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB. Split it.")
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{path} is a workbook, not text. Save the sheet as CSV and import that.")
-    encoding = _encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        if encoding != "utf-8-sig":
-            raise InputError(f"{path} is not readable text. Save it as CSV in UTF-8.") from None
-        notices.append("The file is not UTF-8, so it was read as Windows-1252. Check the names.")
-        text = data.decode("cp1252", errors="replace")
-    return text.rstrip("\0\x1a")
+def _is_header(cells: list[str]) -> bool:
+    return {known_column(cell[:100]) for cell in cells if cell}.issuperset(REQUIRED[:3])
 
 
-def _encoding(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # Without a mark, UTF-16 shows in the zero byte beside each Latin letter.
-    even, odd = data[0:200:2], data[1:200:2]
-    if odd.count(0) > len(odd) / 2:
-        return "utf-16-le"
-    return "utf-16-be" if even.count(0) > len(even) / 2 else "utf-8-sig"
-
-
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    """The index, delimiter and titles of the first line that names every required column."""
-    nearest: tuple[int, list[str]] = (0, [])
-    for index, line in enumerate(lines[:_HEADER_WITHIN_LINES]):
-        for delimiter in _DELIMITERS:
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))
-            titles = [_clean(cell) for cell in cells]
-            found = [name for name in REQUIRED if name in map(_column, titles)]
-            if len(found) == len(REQUIRED):
-                return index, delimiter, titles
-            if len(found) > len(nearest[1]):
-                nearest = (index, found)
-    index, found = nearest
-    if not found:
-        raise InputError(f"{path} has no header. Start it with the line {','.join(REQUIRED)}.")
-    missing = " and ".join(name for name in REQUIRED if name not in found)
-    raise InputError(
-        f"{path}: line {index + 1}: the header lacks {missing}. It needs {', '.join(REQUIRED)}, "
-        "separated by commas, semicolons or tabs."
-    )
-
-
-def _column(title: str) -> str | None:
-    return _SPELLINGS.get(fold(title))
-
-
+@lru_cache(maxsize=4096)
 def _clean(cell: str) -> str:
     """One line of printable text, without what spreadsheets add to keep a value as text."""
+    if cell.isascii() and cell.isalnum():
+        return cell
     text = " ".join(unicodedata.normalize("NFC", cell).split())
     if not text.isprintable():
         plain = re.sub(r"\x1b\[[0-9;]*m", "", text)
         # Some scripts, and emoji, are spelled with the two joiners.
         text = "".join(c for c in plain if c.isprintable() or c in "\u200c\u200d").strip()
-    return text[2:-1] if re.fullmatch(r'=".*"', text) else text
+    if text.startswith('="') and text.endswith('"'):
+        return text[2:-1]
+    return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text

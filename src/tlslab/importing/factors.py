@@ -1,0 +1,118 @@
+"""The factors of a row: tlslab's own, read as tlslab means them."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from tlslab.importing.columns import is_factor
+from tlslab.importing.numbers import core_count
+from tlslab.importing.table import Row, Table
+from tlslab.model.cell import DEFAULTS, OPTION, Factor
+from tlslab.model.names import fold
+from tlslab.model.paths import data_root
+from tlslab.model.quantities import rate, share, size_bytes
+from tlslab.model.scenario import BUILT_IN, Scenario
+from tlslab.model.study import GENERATORS, SERVERS
+
+UNKNOWN = "unknown"
+MAX_NAME_LETTERS = 200
+#: What a file does not say of these is unknown, and not tlslab's default.
+_ALWAYS_STATED: dict[str, Factor] = dict.fromkeys(
+    ("scenario", "engine", "server", "generator"), UNKNOWN
+)
+_RESUMED = dict.fromkeys(("no", "false", "full", "none"), "0") | dict.fromkeys(
+    ("yes", "true", "resumed", "all"), "1"
+)
+
+
+class Factors:
+    """One spelling for each name: ours where we know it, otherwise the first in the file."""
+
+    def __init__(self, table: Table, scenarios: Iterable[Scenario]) -> None:
+        self._table = table
+        self.columns = ["scenario", "engine", "cores", *filter(is_factor, table.titles)]
+        self._scenarios = {
+            fold(spelling): scenario.name
+            for scenario in scenarios
+            for spelling in (scenario.name, *scenario.aliases)
+        }
+        ours = {
+            "engine": [path.parent.name for path in data_root().glob("engines/*/engine.toml")],
+            "server": SERVERS,
+            "generator": GENERATORS,
+            "backend": (BUILT_IN,),
+        }
+        self._spelled = {(column, name): name for column in ours for name in ours[column]}
+        self._spelled |= {(column, str(name)): str(name) for column, name in DEFAULTS.items()}
+        self._read: dict[tuple[str, str], Factor] = {}
+        self._readers: dict[str, Callable[[str], Factor]] = {
+            "cores": core_count,
+            "threads_per_core": partial(_count, most=8),
+            "requests": partial(_count, most=100_000),
+            "template": partial(_count, most=100),
+            "rate": lambda text: rate(_unmarked(text)),
+            "response_bytes": lambda text: size_bytes(_unmarked(text)),
+            "resumed": partial(_resumed, in_percent="%" in table.titles.get("resumed", "")),
+        }
+
+    def of(self, row: Row) -> dict[str, Factor]:
+        given = {column: self._value(row, column) for column in self.columns if row[column]}
+        stated = {
+            name: value
+            for name, value in given.items()
+            if name in _ALWAYS_STATED or value != DEFAULTS.get(name)
+        }
+        return _ALWAYS_STATED | stated
+
+    def spell(self, column: str, name: str) -> str:
+        if column == "scenario" and fold(name) in self._scenarios:
+            return self._scenarios[fold(name)]
+        key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        return self._spelled.setdefault((column, key), name)
+
+    def _value(self, row: Row, column: str) -> Factor:
+        text = row[column]
+        if (column, text) not in self._read:
+            if len(text) > MAX_NAME_LETTERS:
+                raise self._table.error(
+                    row, f"{column} is over {MAX_NAME_LETTERS} letters. Shorten it."
+                )
+            plain = _option if column.startswith(OPTION) else partial(self.spell, column)
+            try:
+                self._read[column, text] = self._readers.get(column, plain)(text)
+            except ValueError as error:
+                problem = str(error).removeprefix(f"{text!r} is ")
+                problem = problem if problem[0].isupper() else f"That is {problem}"
+                if column != "cores":
+                    problem += " If the column means something else, rename it."
+                raise self._table.error(row, f"{column} is {text!r:.60}. {problem}") from None
+        return self._read[column, text]
+
+
+def _count(text: str, most: int) -> int:
+    match = re.fullmatch(r"(\d{1,9})([.,]00?)?", text)
+    if not match or not 1 <= int(match[1]) <= most:
+        raise ValueError(f"Write a whole number from 1 to {most}.")
+    return int(match[1])
+
+
+def _unmarked(text: str) -> str:
+    if re.search(r"\d[.,]\d{3}\b", text):
+        raise ValueError("Write it without a mark before three digits, which may mean thousands.")
+    return text.replace(",", ".")
+
+
+def _resumed(text: str, in_percent: bool) -> float:
+    number = text.replace(",", ".")
+    if in_percent and not number.endswith("%"):
+        number += "%"
+    return share(_RESUMED.get(fold(text), number), whole=True)
+
+
+def _option(text: str) -> Factor:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if re.fullmatch(r"-?\d{1,18}(\.\d+)?", text):
+        return float(text) if "." in text else int(text)
+    return text
