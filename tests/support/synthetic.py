@@ -25,7 +25,7 @@ from tlslab.model.paths import data_root
 from tlslab.model.run import HostFacts, RunInfo
 from tlslab.model.scenario import Scenario
 from tlslab.model.stack import Artifact, Manifest
-from tlslab.model.trial import Load, Negotiated, Performed, Trial
+from tlslab.model.trial import LOWER_BOUND, Load, Negotiated, Performed, Trial
 from tlslab.model.written import load
 
 SCENARIOS = ("rsa2k", "x25519mlkem768-rsa2k", "mlkem768-mldsa65", "mlkem768-fndsa512")
@@ -248,10 +248,14 @@ def _measure(cell, pace, generator_limit_per_s, shared):
         share = 80 if cell["rate"] == "highest" else float(cell.text("rate").removesuffix("%"))
         rate = offered = true_rate(cell) * share / 100
         trial.limited_by = "offered-rate"
+        if share > 100:
+            rate, trial.status, trial.limited_by = peak, "overloaded", "server-cpu"
     elif rate < peak:
         trial.status, trial.limited_by = "client-limited", "generator"
         trial.reason = "The generator's cores were 99% busy. Add a load host with --lab."
-    trial.notes = ["shared-cores"] * shared
+        trial.notes.append(LOWER_BOUND)
+    if shared:
+        trial.notes.append("shared-cores")
     trial.load = Load(
         mode="open" if offered else "closed",
         connections=32 * cell.cores,

@@ -1,48 +1,16 @@
 import json
 import math
-from pathlib import Path
 
 import pytest
 from synthetic import SCENARIOS, synthetic_run
+from synthetic_trials import CELL, only_cell, run_of, said, sweep, trial
 
 from tlslab.analysis import estimate, knee_of, paired_ratio, summarise, unpaired_ratio
 from tlslab.analysis.merge import merge
-from tlslab.model.cell import Cell
-from tlslab.model.folder import Run
 from tlslab.model.histogram import Histogram
-from tlslab.model.run import HostFacts, RunInfo
+from tlslab.model.run import HostFacts
 from tlslab.model.summary import Summary
-from tlslab.model.trial import Performed, Trial
-
-CELL = Cell(factors={"scenario": "rsa2k", "engine": "openssl", "cores": 1})
-
-
-def trial(status="ok", rate=1000.0, cell=CELL, metrics=(), **fields):
-    metrics = {"handshakes_per_s": rate, **dict(metrics)}
-    return Trial(cell=cell, status=status, metrics=metrics, **fields)
-
-
-def run_of(*trials, **info):
-    info = RunInfo(id="x", started_at="2026-01-01T00:00:00Z", tlslab_version="0", **info)
-    return Run(Path("x"), info, list(trials))
-
-
-def only_cell(*trials, **info):
-    (cell,) = summarise(run_of(*trials, **info)).cells
-    return cell
-
-
-def sweep(rate_at, cores=(1, 2, 4, 8, 16, 32), fields=lambda n: {}):
-    return [
-        trial(rate=rate_at(n) * wobble, cell=CELL.changed(cores=n), round=number, **fields(n))
-        for n in cores
-        for number, wobble in enumerate((0.99, 1, 1 / 0.99))
-    ]
-
-
-def said(summary, topic, scenario=None):
-    answers = (a for a in summary.answers if a.topic == topic and scenario in (None, a.scenario))
-    return " ".join(answer.text for answer in answers)
+from tlslab.model.trial import Performed
 
 
 def test_an_estimate_is_the_geometric_mean_with_students_interval():
@@ -109,11 +77,11 @@ def test_failed_and_calibration_trials_are_left_out_of_the_figures():
     assert cell.reason == "Left out as failed: 1 of 3 trials. It died."
 
 
-def test_trials_that_the_lab_spoiled_decide_only_when_there_are_no_others():
+def test_trials_that_were_lost_to_the_lab_are_never_the_engines_failure():
     spoiled = [trial("failed", notes=[note]) for note in ("lost-host", "spoiled")]
     cell = only_cell(*spoiled, trial())
-    assert (cell.status, cell.notes, cell.trials) == ("ok", ["failed-trials"], 3)
-    assert only_cell(*spoiled).status == "failed"
+    assert (cell.status, cell.notes, cell.trials) == ("ok", [], 3)
+    assert only_cell(*spoiled).status == "pending"
 
 
 def test_a_fallback_has_no_figures_but_says_who_did_the_work():
@@ -243,17 +211,11 @@ def test_the_answers_give_the_cost_the_best_engine_and_what_cannot_be_told():
     assert "liboqs (ML-KEM-768 only)" in hybrid
 
 
-@pytest.mark.parametrize(
-    ("fields", "why"),
-    [({"notes": ["emulated"]}, "is emulated"), ({"status": "client-limited"}, "is client-limited")],
-)
-def test_emulated_and_client_limited_engines_are_never_ranked(fields, why):
-    gpu = CELL.changed(engine="gpu")
-    trials = [
-        t for n in range(3) for t in (trial(round=n), trial(rate=9e4, cell=gpu, round=n, **fields))
-    ]
+def test_an_emulated_engine_is_never_ranked():
+    gpu = {"rate": 9e4, "cell": CELL.changed(engine="gpu"), "notes": ["emulated"]}
+    trials = [t for n in range(3) for t in (trial(round=n), trial(round=n, **gpu))]
     summary = summarise(run_of(*trials))
-    assert said(summary, "engine") == f"gpu {why}, and is not ranked."
+    assert said(summary, "engine") == "gpu is emulated, and is not ranked."
     assert not any(comparison.rate_ratio for comparison in summary.comparisons)
     assert [sizing.cell["engine"] for sizing in summary.sizing] == ["openssl"]
 

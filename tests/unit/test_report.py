@@ -1,14 +1,12 @@
 import csv
-import io
 import json
 import random
 import re
-from html.parser import HTMLParser
 
 import pytest
 import typer
-from rich.console import Console
 from synthetic import ENGINES, SCENARIOS, synthetic_run, write_run
+from synthetic_trials import FALCON, Page, printed, written
 from typer.testing import CliRunner
 
 from tlslab.cli.report import report
@@ -18,42 +16,10 @@ from tlslab.model.folder import Run
 from tlslab.model.histogram import Histogram
 from tlslab.model.run import HostFacts, Nic, RunInfo
 from tlslab.model.trial import STATUSES, Trial
-from tlslab.report import results_table, write_page, write_reports
+from tlslab.report import write_page, write_reports
 from tlslab.report.page import published_figures
 
-FALCON = "measured as round-3 Falcon-512"
 HOSTILE = '=cmd|"/><script>alert(1)</script>[bold]{{7*7}}\x1b[2J'
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.html, self.tags, self.text = path.read_text(), [], ""
-        self.feed(self.html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
-
-    def drawn(self, kind):
-        """How many paths of this class the charts hold, legends apart."""
-        charts = re.findall(r'<svg class="chart".*?<ul class="legend">', self.html, re.S)
-        return sum(chart.count(f'<path class="{kind}"') for chart in charts)
-
-
-def printed(summary):
-    console = Console(file=io.StringIO(), width=80)
-    console.print(results_table(summary))
-    return console.file.getvalue()
-
-
-def written(run):
-    summary = write_reports(run)
-    with (run.path / "summary.csv").open(newline="") as file:
-        rows = list(csv.DictReader(file))
-    return Page(run.path / "report.html"), " ".join(printed(summary).split()), rows
 
 
 def bare_run(path, rows, **info):

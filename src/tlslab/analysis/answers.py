@@ -4,8 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tlslab.analysis.contests import field_of
+from tlslab.analysis.differences import besides, differences
 from tlslab.analysis.factors import across, doubt, factor_answers
-from tlslab.analysis.limits import load_sentence, scaling_sentence, unfitted_sentence
+from tlslab.analysis.limits import (
+    load_sentence,
+    scaling_sentence,
+    unfitted_sentence,
+    unranked_sentence,
+    why_bound,
+)
 from tlslab.analysis.metrics import CHARGED
 from tlslab.analysis.primitive_answers import primitive_answers
 from tlslab.analysis.ratios import BASELINES
@@ -13,12 +20,14 @@ from tlslab.analysis.results import Result, grouped, ratio, series_of
 from tlslab.analysis.sizing import best_point
 from tlslab.analysis.words import (
     Namer,
+    brief,
     division_of_work,
     engine_of,
+    errors_of,
     figure,
     listed,
-    number,
     on_cores,
+    opening,
     own_part,
     scenario_of,
     times,
@@ -51,7 +60,7 @@ def answers(results: Sequence[Result], summary: Summary, study: Mapping[str, Any
             "cost": _cost(field, card, costs),
             "engine": [*_engines(field, card), *_divisions(card)],
             "baseline": baseline_sentences(field, speedups),
-            "workload": workload_sentences(field, reach),
+            "workload": workload_sentences(field or _bounds(card), card, reach),
             "key-server": key_server_sentences(card, field, engines),
             "scaling": _scaling(field, card, fits) if any_fitted else (),
             "load": (load_sentence(r.summary, study) for r in card if r.cell["rate"] == "highest"),
@@ -73,19 +82,24 @@ def _cost(
     field: Sequence[Result], card: Sequence[Result], costs: Mapping[str, Comparison]
 ) -> Iterator[str]:
     if not field:
-        yield from _nothing_ranked(card)
+        yield from _nothing_ranked(card, costs)
         return
     first = next(result for result in card if any(result is other for other in field))
     plain = next((r for r in field if engine_of(r.cell) == BASELINES["engine"]), first)
     if plain.cell.id not in costs:
-        cpu, whose = plain.summary.total_cpu_us, _whose(plain)
-        spent = f", at {figure(cpu, ' µs')} of {whose} each" if cpu else ""
-        rate = figure(plain.summary.handshakes_per_s)
-        yield f"{_with(plain)} it does {rate} {_unit(plain)}s a second{_where(plain)}{spent}."
+        yield f"{_rate_claim(plain)}."
         return
     for result in [plain] if field[0] is plain else [plain, field[0]]:
         if cost := costs.get(result.cell.id):
             yield _cost_sentence(result, cost)
+
+
+def _rate_claim(result: Result) -> str:
+    cpu, errors = result.summary.total_cpu_us, errors_of(result.summary)
+    rate = f"{figure(result.summary.handshakes_per_s)} {_unit(result)}s a second"
+    claim = f"{opening(result.cell)} it does {rate}{_where(result)}"
+    claim += f", at {figure(cpu, ' µs')} of {_whose(result)} each" if cpu else ""
+    return f"{claim}, with {errors}" if errors else claim
 
 
 def _cost_sentence(result: Result, cost: Comparison) -> str:
@@ -97,72 +111,88 @@ def _cost_sentence(result: Result, cost: Comparison) -> str:
     elif (found := cost.rate_ratio) is not None:
         claim = f"it does {times(found)} the {_unit(result)}s a second of {baseline}"
     else:
-        claim = f"it does {figure(result.summary.handshakes_per_s)} {_unit(result)}s a second"
-    shared = "" if result.summary.clean else _where(result)
-    return f"{_with(result)} {claim}{shared}{across(cost)}{doubt(found) if found else ''}."
+        return f"{_rate_claim(result)}."
+    shared = _where(result) if result.standing.shared else ""
+    sentence = f"{opening(result.cell)} {claim}{shared}{across(cost)}{doubt(found)}."
+    return sentence + besides(cost.also_differs)
 
 
-def _nothing_ranked(card: Sequence[Result]) -> Iterator[str]:
-    bounded = [result for result in card if result.ranked]
-    if bounded:
-        best = max(bounded, key=lambda result: result.rate)
-        yield (
-            f"{_with(best)} it does at least {figure(best.summary.rate)} {_unit(best)}s a "
-            f"second{_where(best)}: the generator was the limit, so nothing is ranked."
-        )
-    elif any(result.at_peak for result in card):
-        yield "It ran only on an emulated device, whose speed means nothing."
+def _nothing_ranked(card: Sequence[Result], costs: Mapping[str, Comparison]) -> Iterator[str]:
+    if bounds := _bounds(card):
+        best = bounds[0]
+        yield f"{_rate_claim(best)}. That is a lower bound: {why_bound(best)}."
+        # What a handshake costs does not depend on what held the rate back.
+        if (cost := costs.get(best.cell.id)) and cost.total_cpu_ratio:
+            yield _cost_sentence(best, cost)
+    elif peaks := [result for result in card if result.at_peak]:
+        yield from dict.fromkeys(map(unranked_sentence, peaks))
     elif not any(result.summary.measured for result in card):
         statuses = dict.fromkeys(result.summary.status for result in card)
         yield f"Nothing was measured: its cells are {listed(statuses)}."
 
 
+def _bounds(card: Sequence[Result]) -> list[Result]:
+    """The highest first."""
+    found = (result for result in card if result.ranked and result.standing.lower_bound)
+    return sorted(found, key=lambda result: -result.merit)
+
+
 def _engines(field: Sequence[Result], card: Sequence[Result]) -> Iterator[str]:
-    if not field:
+    peaks = {engine_of(r.cell): r for r in card[::-1] if r.at_peak}
+    if field:
+        yield from _fastest(field)
+    elif len(peaks) < 2 or not _bounds(card):
         return
+    ranked = {engine_of(result.cell) for result in field}
+    yield from (unranked_sentence(r) for name, r in peaks.items() if name not in ranked)
+    if field and len(peaks) > 1:
+        yield from _highest(card, field[0])
+    elif field and len({engine_of(result.cell) for result in card}) > 1:
+        yield f"Only {_named(field[0])} has a result."
+
+
+def _fastest(field: Sequence[Result]) -> Iterator[str]:
     best, *others = field
     ratios = [(other, found) for other in others if (found := ratio(best, other, CHARGED))]
+    if not ratios:
+        return
     tied = [(other, found) for other, found in ratios if found.low and not found.excludes(1)]
+    second, found = (tied or ratios)[0]
     if tied:
         names = listed(_named(result) for result in (best, *(other for other, _ in tied)))
-        yield (
+        sentence = (
             f"The data cannot tell {names} apart{_where(best)}: {engine_of(best.cell)} does "
-            f"{times(tied[0][1])} the rate of {engine_of(tied[0][0].cell)}."
+            f"{times(found)} the rate of {engine_of(second.cell)}."
         )
-    elif ratios:
-        second, found = ratios[0]
-        yield (
-            f"{_named(best)} is fastest{_where(best)}, at {times(found)} the rate of "
-            f"{_named(second)}{doubt(found)}."
-        )
-    ranked = {engine_of(result.cell) for result in field}
-    unranked = {engine_of(r.cell): r for r in card[::-1] if r.at_peak}
-    for name, result in unranked.items():
-        if name not in ranked:
-            why = "was not measured alike" if result.summary.clean else "is client-limited"
-            why = "shares its cores" if "shared-cores" in result.summary.notes else why
-            yield f"{name} {why if result.ranked else 'is emulated'}, and is not ranked."
-    if len(unranked) > 1:
-        yield from _highest(card, best)
-    elif len({engine_of(result.cell) for result in card}) > 1:
-        yield f"Only {_named(best)} has a result."
+    else:
+        lead = "is fastest" + _where(best) + (", with" if found.bound else ", at")
+        sentence = f"{_named(best)} {lead} {times(found)} the rate of {_named(second)}"
+        sentence += f"{doubt(found)}."
+    yield sentence + besides(differences(best, second, "engine"))
+    if len(bounds := _bounds(field)) > 1:
+        names = listed(engine_of(result.cell) for result in bounds)
+        yield f"The rates of {names} are lower bounds, so their own order may be wrong."
 
 
 def _highest(card: Sequence[Result], fastest: Result) -> Iterator[str]:
     """Which engine went highest on any number of cores."""
     tops = _tops(card)
-    if len(tops) < 2 or all(top.cores == fastest.cores for top in tops):
+    if len(tops) < 2:
         return
-    best, second = tops[:2]
-    if found := ratio(best, second, CHARGED):
+    bounds = [result for result in _bounds(card) if not result.standing.shared]
+    best = max([tops[0], *bounds], key=lambda result: result.merit)
+    if all(top.cores == fastest.cores for top in (best, *tops)):
+        return
+    second = next((top for top in tops if engine_of(top.cell) != engine_of(best.cell)), None)
+    if second and (found := ratio(best, second, CHARGED)):
         yield (
-            f"With more cores {engine_of(best.cell)} went highest, to {number(best.merit)} a "
-            f"second{on_cores(best.cell)}: "
-            f"{times(found)} the best of {engine_of(second.cell)}{doubt(found)}."
+            f"With more cores {engine_of(best.cell)} went highest, to {brief(best.summary.merit)} "
+            f"a second{on_cores(best.cell)}: {times(found)} the best of {engine_of(second.cell)}"
+            f"{doubt(found)}.{besides(differences(best, second, 'engine'))}"
         )
-    limited = (r for r in card if r.ranked and r.summary.status == "client-limited")
-    if names := dict.fromkeys(engine_of(result.cell) for result in limited):
-        yield f"The generator held {listed(names)} back, so that order may be wrong."
+    names = dict.fromkeys(engine_of(result.cell) for result in _bounds(card))
+    if others := [name for name in names if name != engine_of(best.cell)]:
+        yield f"Some rates of {listed(others)} are lower bounds, so that order may be wrong."
 
 
 def _scaling(
@@ -181,13 +211,14 @@ def _scaling(
 
 
 def _tops(card: Sequence[Result]) -> list[Result]:
-    clean = [result for result in card if result.ranked and result.summary.clean]
-    return sorted(map(best_point, series_of(clean)), key=lambda result: -result.merit)
+    usable = [result for result in card if result.capacity]
+    return sorted(map(best_point, series_of(usable)), key=lambda result: -result.merit)
 
 
 def _named(result: Result) -> str:
     remarks = [own_part(result.summary), "partial" * ("partial" in result.summary.notes)]
     remarks.append("key server's CPU counted" * bool(result.summary.charged_per_s))
+    remarks.append(errors_of(result.summary))
     remark = ", ".join(filter(None, remarks))
     return f"{engine_of(result.cell)} ({remark})" if remark else engine_of(result.cell)
 
@@ -205,11 +236,6 @@ def _whose(result: Result) -> str:
     return "CPU (server and key server)" if result.summary.charged_per_s else "server CPU"
 
 
-def _with(result: Result) -> str:
-    unknown = engine_of(result.cell) == "unknown"
-    return "Seen from the client," if unknown else f"With {engine_of(result.cell)}"
-
-
 def _where(result: Result) -> str:
-    shared = " (shared)" if "shared-cores" in result.summary.notes else ""
+    shared = " (shared)" if result.standing.shared else ""
     return on_cores(result.cell) + shared

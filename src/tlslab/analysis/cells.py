@@ -6,15 +6,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from tlslab.analysis.estimates import allowing_for_spells, estimate, typical_spread
+from tlslab.analysis.format_1 import judged_again
 from tlslab.analysis.metrics import COSTS, RATE, RATES, cores_of, cpu_metric, rate_metric, value_of
 from tlslab.model.cell import Cell, Factor
 from tlslab.model.run import HostFacts
 from tlslab.model.summary import CellStatus, Estimate
-from tlslab.model.trial import MEASURED, RETRIED, STATUSES, Trial
+from tlslab.model.trial import DISTURBED, LOST, LOWER_BOUND, MEASURED, RETRIED, STATUSES, Trial
 
 __all__ = ["RATE", "Group", "cpu_metric", "group_trials", "rate_metric"]
 
-_RETRIED = frozenset(RETRIED)
+_RETRIED, _LOST = frozenset(RETRIED), frozenset(LOST)
 
 
 @dataclass
@@ -43,9 +44,18 @@ class Group:
         return [trial for trial in self.trials if trial.purpose == purpose]
 
     def telling(self, purpose: str) -> list[Trial]:
-        """Without those that the lab spoiled, unless there are no others."""
-        trials = self.of(purpose)
-        return [trial for trial in trials if _RETRIED.isdisjoint(trial.notes)] or trials
+        """Never those that the host lost, and disturbed ones only for want of better."""
+        kept = [trial for trial in self.of(purpose) if _LOST.isdisjoint(trial.notes)]
+        sure = [trial for trial in kept if _RETRIED.isdisjoint(trial.notes)]
+        if any(trial.status in MEASURED for trial in sure):
+            return sure
+        disturbed = [t for t in kept if DISTURBED in t.notes and t.status in MEASURED]
+        return sure + disturbed or kept
+
+    @property
+    def lost(self) -> list[Trial]:
+        """The trials that were lost to the host or the lab, which say nothing of the cell."""
+        return [trial for trial in self.trials if not _LOST.isdisjoint(trial.notes)]
 
     def values(self, metric: str) -> list[float]:
         found = (value_of(trial, metric) for trial in self.used)
@@ -74,7 +84,7 @@ def group_trials(
     for trial in trials:
         if trial.cell.id not in groups:
             groups[trial.cell.id] = Group(trial.cell)
-        groups[trial.cell.id].trials.append(trial)
+        groups[trial.cell.id].trials.append(judged_again(trial))
     series: dict[str, list[Group]] = defaultdict(list)
     for group in groups.values():
         _decide(group)
@@ -102,6 +112,10 @@ def _decide(group: Group) -> None:
         counts = Counter(trial.status for trial in timed)
         group.status = max(counts, key=lambda status: (counts[status], STATUSES.index(status)))
         group.deciding = [trial for trial in timed if trial.status == group.status]
+        # A capacity rests only on trials that showed one.
+        saturated = [trial for trial in group.deciding if LOWER_BOUND not in trial.notes]
+        if 2 * len(saturated) >= len(group.deciding):
+            group.deciding = saturated
         return
     # Passing an untimed trial is not being measured: only a refusal decides.
     for last in (group.preflight, *group.telling("calibration")[-1:]):

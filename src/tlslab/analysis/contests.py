@@ -3,6 +3,7 @@
 A speedup depends on its baseline, so each is given against both, by name.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from tlslab.analysis.metrics import OPERATIONS, threads_of
@@ -47,10 +48,11 @@ def plain_openssl(result: Result, others: Iterable[Result]) -> Result | None:
 
 def field_of(results: Iterable[Result]) -> list[Result]:
     """The contenders at the core count where most can be ranked, the fastest first."""
-    eligible = [result for result in results if result.ranked and result.summary.status == "ok"]
-    eligible = [result for result in eligible if result.summary.clean] or eligible
+    ranked = [result for result in results if result.ranked]
+    shared = not any(result.capacity for result in ranked)
+    eligible = [result for result in ranked if result.standing.shared == shared]
     by_cores = grouped(sorted(eligible, key=lambda r: r.cores), lambda result: result.cores)
-    largest: list[Result] = max(map(contenders, by_cores.values()), key=len, default=[])
+    largest: list[Result] = max(map(_placed, by_cores.values()), key=len, default=[])
     return sorted(largest, key=lambda result: -result.merit)
 
 
@@ -61,9 +63,9 @@ def speedups_of(results: Sequence[Result]) -> list[Speedup]:
 
 
 def equivalents_of(primitives: Sequence[Result], info: RunInfo) -> list[Equivalent]:
-    clean = (result for result in primitives if result.summary.clean and result.cores)
+    usable = (result for result in primitives if result.capacity and result.cores)
     found = []
-    for same in grouped(clean, lambda result: work_of(result.cell, "cores")).values():
+    for same in grouped(usable, lambda result: work_of(result.cell, "cores")).values():
         fewest = min((result.cores for result in same if result.summary.software), default=0)
         software = contenders(result for result in same if result.cores == fewest)
         for top in contenders(result for result in same if result.summary.software is False):
@@ -83,9 +85,15 @@ def equivalents_of(primitives: Sequence[Result], info: RunInfo) -> list[Equivale
 
 
 def slowdowns_of(primitives: Sequence[Result]) -> list[Comparison]:
-    clean = (result for result in primitives if result.summary.clean and result.cores)
-    lines = grouped(clean, lambda result: result.cell.without("cores", "threads_per_core").id)
+    usable = (result for result in primitives if result.capacity and result.cores)
+    lines = grouped(usable, lambda result: result.cell.without("cores", "threads_per_core").id)
     return [found for line in lines.values() for found in _slowdowns(line)]
+
+
+def _placed(results: Sequence[Result]) -> list[Result]:
+    """A lower bound has a place only ahead of every figure that is none."""
+    best = max((r.merit for r in results if not r.standing.lower_bound), default=math.inf)
+    return contenders(r for r in results if not r.standing.lower_bound or r.merit > best)
 
 
 def _speedups(field: Sequence[Result]) -> Iterator[Speedup]:

@@ -45,7 +45,7 @@ def period_us(cell: Cell, rate: Estimate) -> Estimate:
 
 
 def crossovers_of(primitives: Sequence[Result]) -> list[Crossover]:
-    sized = [result for result in primitives if result.summary.clean and size_of(result.cell)]
+    sized = [result for result in primitives if result.capacity and size_of(result.cell)]
     sized.sort(key=lambda result: size_of(result.cell))
     alike = grouped(sized, lambda result: work_of(result.cell))
     order = {result.cell.id: place for place, result in enumerate(primitives)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tlslab.analysis.differences import besides
 from tlslab.analysis.estimates import mean_ratio
 from tlslab.analysis.metrics import cores_of
 from tlslab.analysis.results import grouped
@@ -30,13 +31,16 @@ def factor_answers(summary: Summary, namer: Namer) -> list[Answer]:
     )
     found = []
     for (kind, factor, value, baseline), same in contests.items():
+        also = besides(found for comparison in same for found in comparison.also_differs)
         if factor == "generator":
-            text = _generators(str(value), str(baseline), same, summary)
+            text = _generators(str(value), str(baseline), same, summary) + also
             found.append(Answer(topic="generators", text=text))
         elif rates := _rates(same, namer):
             widest = max(same, key=lambda comparison: len(comparison.across))
             lead = "" if kind == HANDSHAKE else "In primitives, "
-            text = f"{lead}{factor}={value} against {baseline}{across(widest)}: {rates}."
+            name = f"Template {value}" if factor == "template" else f"{factor}={value}"
+            other = f"template {baseline}" if factor == "template" else baseline
+            text = f"{lead}{name} against {other}{across(widest)}: {rates}.{also}"
             found.append(Answer(topic="comparison", text=text))
     return found
 
@@ -71,17 +75,22 @@ def agreement(ratio: Estimate | None) -> str:
 
 
 def _rates(same: Sequence[Comparison], namer: Namer) -> str:
-    ratios = [(c, ratio) for c in same if (ratio := c.merit_ratio)]
+    rates = [(c, ratio) for c in same if (ratio := c.merit_ratio)]
+    # Bounds are averaged only with their own kind, and CPU time compares where no rate does.
+    kinds = grouped(rates, lambda pair: pair[1].bound)
+    ratios = kinds.get(None) or (rates if len(kinds) == 1 else [])
+    what = "the rate" if ratios else "the CPU time"
+    ratios = ratios or [(c, ratio) for c in same if (ratio := c.total_cpu_ratio)]
     if not ratios:
         return ""
-    overall = mean_ratio([ratio for _, ratio in ratios])
+    overall = mean_ratio([ratio for _, ratio in ratios]).bounded(ratios[0][1].bound)
     if len(ratios) == 1:
         only = ratios[0][0]
         where = namer.series(only.cell, only.varies, *PLACE)
-        return f"{times(overall)} the rate in {where}{doubt(overall)}"
+        return f"{times(overall)} {what} in {where}{doubt(overall)}"
     least, *_, most = sorted((ratio for _, ratio in ratios), key=lambda ratio: ratio.value)
     return (
-        f"{times(overall)} the rate on average{doubt(overall)}. "
+        f"{times(overall)} {what} on average{doubt(overall)}. "
         f"The {len(ratios)} series range from {times(least)} to {times(most)}"
     )
 

@@ -14,16 +14,19 @@ from tlslab.analysis.metrics import (
     OPERATION_CPU,
     OPERATIONS,
     RATE,
+    RATES,
     SERVER_CPU,
     TOTAL_CPU,
     cpu_metric,
 )
-from tlslab.model.cell import Cell
+from tlslab.analysis.standing import Standing
+from tlslab.model.cell import HANDSHAKE, Cell
 from tlslab.model.engine import OPENSSL
 from tlslab.model.histogram import Histogram
+from tlslab.model.primitive import caveat_of
 from tlslab.model.run import RunInfo
-from tlslab.model.summary import CellSummary, Percentiles
-from tlslab.model.trial import MEASURED, RETRIED, STATUSES, Load, Performed, Trial
+from tlslab.model.summary import CellSummary, Estimate, Percentiles
+from tlslab.model.trial import DISTURBED, LOWER_BOUND, RETRIED, STATUSES, Load, Performed, Trial
 
 #: These have keys of their own in a cell's summary.
 HEADLINE = (RATE, SERVER_CPU, CLIENT_CPU, OPERATIONS, BYTES, OPERATION_CPU)
@@ -32,26 +35,29 @@ HEADLINE = (RATE, SERVER_CPU, CLIENT_CPU, OPERATIONS, BYTES, OPERATION_CPU)
 NOISY_HALF_WIDTH = 0.15
 #: These describe one trial, so a cell has them only if half of its trials do.
 _PASSING_NOTES = ("noisy", "unsteady", "memory-growth")
-_PENDING = "Not yet measured: the run ended before it reached this cell. Complete it with --resume."
+_PENDING = "Not yet measured: the run ended before it reached this cell."
+_LOST = "Not yet measured: its trials were lost to the host, which says nothing of the engine."
 
 
-def summarise_cell(group: Group, info: RunInfo) -> CellSummary:
+def summarise_cell(group: Group, standing: Standing, info: RunInfo) -> CellSummary:
     timed, preflight, used = group.of("measurement"), group.preflight, group.used
-    scenario = info.scenarios.get(str(group.cell.factors.get("scenario")))
     witnesses = [*group.deciding, *filter(None, [preflight])]
     explaining = next((trial for trial in witnesses if trial.reason), None)
-    names = dict.fromkeys(name for trial in used for name in trial.metrics)
-    figures = {name: group.estimate(name) for name in names}
+    figures = _figures(group, standing)
     remote = figures.get(KEY_SERVER_CPU)
     summary = CellSummary(
         cell=group.cell,
         status=group.status,
         reason=_reason(group, explaining),
-        caveat=scenario.caveat if scenario else None,
+        counts=standing.counts,
+        capacity=standing.capacity,
+        caveat=_caveat(group.cell, info),
         software=_is_software(group.cell, info),
         trials=len(timed),
         trials_used=len(used),
         trials_by_status=dict(Counter(trial.status for trial in timed)),
+        trials_missing=_missing(group, info),
+        trials_lost=len(group.lost),
         limited_by=Counter(t.limited_by for t in used).most_common(1)[0][0] if used else "unknown",
         handshakes_per_s=figures.get(RATE),
         server_cpu_us=figures.get(SERVER_CPU),
@@ -60,9 +66,11 @@ def summarise_cell(group: Group, info: RunInfo) -> CellSummary:
         bytes_per_s=figures.get(BYTES),
         operation_cpu_us=figures.get(OPERATION_CPU),
         total_cpu_us=group.estimate(TOTAL_CPU) if remote else figures.get(cpu_metric(group.cell)),
-        charged_per_s=group.estimate(CHARGED) if remote else None,
+        charged_per_s=_figure(group, standing, CHARGED) if remote else None,
         load=_load(used),
         latency_ms=_percentiles(used, "latency_us") or _percentiles(used, "latency_ns"),
+        full_latency_ms=_percentiles(used, "full_latency_us"),
+        resumed_latency_ms=_percentiles(used, "resumed_latency_us"),
         request_ms=_percentiles(used, "request_us"),
         wait_ms=_percentiles(used, "wait_us"),
         service_ms=_percentiles(used, "service_us"),
@@ -72,8 +80,42 @@ def summarise_cell(group: Group, info: RunInfo) -> CellSummary:
         counters=_counters(group.deciding),
         logs=explaining.logs if explaining else None,
     )
-    summary.notes = _notes(group, summary, info.origin)
+    summary.notes = _notes(group, standing, summary, info.origin)
     return summary
+
+
+def _figures(group: Group, standing: Standing) -> dict[str, Estimate | None]:
+    names = dict.fromkeys(name for trial in group.used for name in trial.metrics)
+    figures = {name: _figure(group, standing, name) for name in names}
+    if group.cell["resumed"] and not figures.get("resumed_server_handshake_bytes"):
+        # An older tlsload gives the mean over full and resumed handshakes, which is neither's size.
+        for name in ("server_handshake_bytes", "client_handshake_bytes"):
+            figures[f"blended_{name}"] = figures.pop(name, None)
+    return figures
+
+
+def _figure(group: Group, standing: Standing, metric: str) -> Estimate | None:
+    found = group.estimate(metric)
+    return found.bounded("lower") if found and standing.lower_bound and metric in RATES else found
+
+
+def _caveat(cell: Cell, info: RunInfo) -> str | None:
+    if cell.kind != HANDSHAKE:
+        return caveat_of([str(cell.factors.get("algorithm"))])
+    scenario = info.scenarios.get(cell.subject)
+    return scenario.whole_caveat if scenario else None
+
+
+def _missing(group: Group, info: RunInfo) -> int:
+    """A cell that was refused, or that failed, waits for nothing."""
+    repeats = info.study.get("repeats")
+    if isinstance(repeats, dict):  # several runs as one
+        repeats = repeats.get(group.cell.factors.get("run"))
+    waiting = group.used or group.status == "pending"
+    if not waiting or not isinstance(repeats, int) or info.origin == "imported":
+        return 0
+    lost = sum(trial.purpose == "measurement" for trial in group.lost)
+    return max(repeats - len(group.of("measurement")) + lost, 0)
 
 
 def _is_software(cell: Cell, info: RunInfo) -> bool | None:
@@ -88,9 +130,9 @@ def _is_software(cell: Cell, info: RunInfo) -> bool | None:
 
 def _reason(group: Group, explaining: Trial | None) -> str | None:
     if group.status == "pending":
-        return _PENDING
+        return " ".join(filter(None, [_LOST, group.lost[-1].reason])) if group.lost else _PENDING
     reason = explaining.reason if explaining else None
-    timed = group.of("measurement")
+    timed = group.telling("measurement")
     others = [trial for trial in timed if trial.status not in ("ok", group.status)]
     if group.used and others:
         worst = max(others, key=lambda trial: STATUSES.index(trial.status))
@@ -100,17 +142,22 @@ def _reason(group: Group, explaining: Trial | None) -> str | None:
     return reason
 
 
-def _notes(group: Group, summary: CellSummary, origin: str) -> list[str]:
+def _notes(group: Group, standing: Standing, summary: CellSummary, origin: str) -> list[str]:
     timed = group.telling("measurement")
     notes = {note for trial in (*group.telling("preflight"), *timed) for note in trial.notes}
-    notes -= {*_PASSING_NOTES, *RETRIED}
+    notes -= {*_PASSING_NOTES, *RETRIED, LOWER_BOUND}
     for note in _PASSING_NOTES:
         if timed and 2 * sum(note in trial.notes for trial in timed) >= len(timed):
             notes.add(note)
     if summary.rate and (summary.rate.half_width or 0) > NOISY_HALF_WIDTH:
         notes.add("noisy")
-    if group.used and any(trial.status not in MEASURED for trial in group.of("measurement")):
-        notes.add("failed-trials")
+    by_standing = {
+        LOWER_BOUND: standing.lower_bound,
+        DISTURBED: standing.disturbed,
+        "little-work": standing.little_work,
+        "failed-trials": bool(group.used and standing.failures),
+    }
+    notes.update(note for note, holds in by_standing.items() if holds)
     if origin in ("imported", "synthetic"):
         notes.add(origin)
     return sorted(notes)

@@ -1,20 +1,59 @@
-"""Sentences on where a server stops: with more cores, and under a latency objective."""
+"""Sentences on what a server stops at: its limit, more cores, and a latency objective."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tlslab.analysis.curves import POINTS_NEEDED
+from tlslab.analysis.results import Result
+from tlslab.analysis.standing import Standing
 from tlslab.analysis.words import count, engine_of, number, on_cores, percent, share, unit_of
 from tlslab.model.summary import CellSummary, Scaling
+from tlslab.model.trial import LimitedBy
 
+#: What each `limited_by` means.
+LIMITS: dict[LimitedBy, str] = {
+    "server-cpu": "the server's cores were full",
+    "server-thread": "one thread of the server was full while its other cores had room",
+    "cpu-quota": "a CPU quota held the trial back",
+    "listen-queue": "the server's listen queue overflowed",
+    "device": "the accelerator was saturated",
+    "key-server": "the key server was the limit",
+    "backend": "the back end was the limit",
+    "generator": "the generator was the limit",
+    "network": "the network was the limit",
+    "offered-rate": "no more was offered",
+    "unknown": "nothing was seen to be saturated",
+}
+FIT_NEEDS = f"A fit needs {POINTS_NEEDED} core counts with a saturated server on cores of its own"
 _CAUSES = {
     "device": "the accelerator is saturated",
-    "network": "the network is the limit",
+    "server-thread": "one thread of the server is full",
     "key-server": "the key server is the limit",
-    "backend": "the back end is the limit",
     "server-cpu": "CPU per {unit} grows with cores",
 }
 _RIVALS = {"usl": "A gradual bend", "ceiling": "A hard ceiling"}
+
+
+def why_bound(result: Result) -> str:
+    """Why its rate is only a lower bound."""
+    if result.standing.disturbed:
+        return "other programs took its cores"
+    return LIMITS[result.summary.limited_by]
+
+
+def why_not_counted(standing: Standing) -> str:
+    return "is emulated" if standing.emulated else "did only a small part of its work"
+
+
+def unranked_sentence(result: Result) -> str:
+    name, standing = engine_of(result.cell), result.standing
+    if not standing.counts:
+        return f"{name} {why_not_counted(standing)}, and is not ranked."
+    if standing.lower_bound:
+        rate = f"at least {number(result.rate)} a second{on_cores(result.cell)}"
+        return f"{name} does {rate}, and is not ranked: {why_bound(result)}, so it may do more."
+    why = "shares its cores" if standing.shared else "was not measured alike"
+    return f"{name} {why}, and is not ranked."
 
 
 def scaling_sentence(scaling: Scaling) -> str:
@@ -51,15 +90,12 @@ def turn(scaling: Scaling) -> str:
 def unfitted_sentence(scalings: Sequence[Scaling]) -> str:
     if len(scalings) == 1:
         return f"Where it stops scaling is not known. {scalings[0].reason}"
-    return (
-        f"Where they stop scaling is not known. A fit needs {POINTS_NEEDED} core counts that are "
-        "neither client-limited nor on shared cores, and none of them has that many."
-    )
+    return f"Where they stop scaling is not known. {FIT_NEEDS}, and none of them has that many."
 
 
 def load_sentence(cell: CellSummary, study: Mapping[str, Any]) -> str:
     """For a cell whose rate is "highest"."""
-    if cell.handshakes_per_s is None or cell.latency_ms is None or cell.emulated:
+    if cell.handshakes_per_s is None or cell.latency_ms is None or not cell.counts:
         return ""
     p99, errors = cell.latency_ms.p99, cell.metric("error_share")
     max_p99_s, max_errors = _setting(study, "max_p99_s"), _setting(study, "max_error_share")
@@ -70,10 +106,14 @@ def load_sentence(cell: CellSummary, study: Mapping[str, Any]) -> str:
     bounds = [] if max_p99_s is None else [f"p99 ≤ {max_p99_s * 1000:g} ms"]
     bounds += [] if max_errors is None else [f"errors ≤ {max_errors * 100:g}%"]
     objective = f"the objective ({', '.join(bounds)})" if bounds else "the study's objective"
+    if cell.overloaded:
+        return (
+            f"{who} missed {objective} in the timed trials: it was overloaded, and served {rate}."
+        )
     slow = max_p99_s is not None and p99 > max_p99_s * 1000
     if slow or (max_errors is not None and (errors or 0) > max_errors):
         return f"{who} missed {objective} in the timed trials at {rate}, with {seen}."
-    bound = "at least " if cell.status == "client-limited" else "up to "
+    bound = "at least " if cell.lower_bound else "up to "
     return f"{who} holds {objective} {bound}{rate}, with {seen}."
 
 

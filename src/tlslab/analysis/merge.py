@@ -33,7 +33,7 @@ def merge(runs: Sequence[Run]) -> Run:
         started_at=min(run.info.started_at for run in runs),
         tlslab_version=", ".join(dict.fromkeys(run.info.tlslab_version for run in runs)),
         origin=origins.pop() if len(origins) == 1 else "mixed",
-        study={"target_rate": runs[0].info.study.get("target_rate")},
+        study={"target_rate": runs[0].info.study.get("target_rate"), "repeats": {}},
     )
     whole = Run(Path(), merged, [])
     for run, label in zip(runs, labels_of(runs), strict=True):
@@ -58,6 +58,8 @@ def _add(whole: Run, run: Run, label: str) -> None:
         )
 
     origin = [info.origin] if info.origin != "measured" else []
+    if info.origin != "imported":
+        merged.study["repeats"][label] = info.study.get("repeats")
     merged.cells += map(placed, info.cells)
     merged.scenarios = info.scenarios | merged.scenarios
     merged.engines = info.engines | merged.engines

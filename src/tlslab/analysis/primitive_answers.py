@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from tlslab.analysis.contests import contenders, field_of
 from tlslab.analysis.crossovers import in_flight, period_us, size_of
 from tlslab.analysis.factors import across, doubt
-from tlslab.analysis.limits import scaling_sentence
+from tlslab.analysis.limits import scaling_sentence, unranked_sentence
 from tlslab.analysis.metrics import cores_of, threads_of
 from tlslab.analysis.ratios import BASELINES
 from tlslab.analysis.results import Result, grouped
@@ -55,7 +55,7 @@ def primitive_answers(results: Sequence[Result], summary: Summary) -> list[Answe
             "cost": [*line_sentences(lines.get(key, []))] or _rate(field, card),
             "engine": [
                 *(() if key in lines else _against(field, speedups)),
-                *_unranked(card),
+                *_unranked(field, tops, card),
             ],
             "chain": _chain(card),
             "device": (
@@ -115,9 +115,13 @@ def _doubt(found: Comparison) -> str:
     return doubt(ratio) if (ratio := found.merit_ratio) else ""
 
 
-def _unranked(card: Sequence[Result]) -> Iterator[str]:
-    for name in dict.fromkeys(engine_of(r.cell) for r in card if r.at_peak and not r.ranked):
-        yield f"{name} is emulated, and is not ranked."
+def _unranked(
+    field: Sequence[Result], tops: Sequence[Result], card: Sequence[Result]
+) -> Iterable[str]:
+    ranked = {engine_of(result.cell) for result in field}
+    bounds = [r for r in tops if r.standing.lower_bound and engine_of(r.cell) not in ranked]
+    uncounted = [result for result in card if result.at_peak and not result.ranked]
+    return dict.fromkeys(map(unranked_sentence, [*bounds, *uncounted]))
 
 
 def _chain(card: Sequence[Result]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from tlslab.analysis.differences import differences
 from tlslab.analysis.metrics import CHARGED, SERVER_CPU, TOTAL_CPU, rate_metric
 from tlslab.analysis.results import Result, can_pair, grouped, ratio
 from tlslab.analysis.words import PLACE, SIZE, Namer, factor_of
@@ -28,8 +29,8 @@ def comparisons(results: Sequence[Result]) -> list[Comparison]:
 
 def compare(result: Result, baseline: Result, varies: str) -> Comparison:
     mine, theirs = result.summary, baseline.summary
-    # A client-limited rate is only a lower bound, and shared cores are not whole ones.
-    rates_compare = mine.status == theirs.status == "ok" and mine.clean == theirs.clean
+    # Shared cores are not whole ones.
+    rates_compare = result.standing.shared == baseline.standing.shared
     remote = mine.charged_per_s or theirs.charged_per_s
     is_handshake = result.cell.kind == HANDSHAKE
     own_cpu = ratio(result, baseline, SERVER_CPU) if is_handshake else None
@@ -39,6 +40,7 @@ def compare(result: Result, baseline: Result, varies: str) -> Comparison:
         baseline=baseline.cell,
         paired=can_pair(result, baseline),
         across=[f"{name}s" for name in _places_apart(result.cell, baseline.cell)],
+        also_differs=differences(result, baseline, varies),
         rate_ratio=ratio(result, baseline, rate_metric(result.cell)) if rates_compare else None,
         server_cpu_ratio=own_cpu,
         total_cpu_ratio=own_cpu if own_cpu and not remote else ratio(result, baseline, TOTAL_CPU),

@@ -7,8 +7,9 @@ import math
 from collections.abc import Sequence
 
 from tlslab.analysis.factors import on_fewest_cores
+from tlslab.analysis.metrics import CHARGED
 from tlslab.analysis.ratios import compare
-from tlslab.analysis.results import Result
+from tlslab.analysis.results import Result, measured_ratio
 from tlslab.analysis.words import WORKLOAD, has_workload
 from tlslab.model.cell import HANDSHAKE, Cell
 from tlslab.model.run import RunInfo
@@ -16,7 +17,15 @@ from tlslab.model.summary import Comparison, Estimate, Reach, Summary
 
 
 def reach_of(results: Sequence[Result], summary: Summary, info: RunInfo) -> list[Reach]:
+    by_id = {result.cell.id: result for result in results}
     gains: list[Comparison] = [s for s in summary.speedups if s.against == "openssl"]
+    ranked = {gain.cell.without("cores").id for gain in gains}
+    gains += [
+        gain
+        for gain in on_fewest_cores([c for c in summary.comparisons if c.varies == "engine"])
+        if gain.cell.without("cores").id not in ranked
+        if _held(by_id[gain.cell.id], by_id[gain.baseline.id])
+    ]
     # An engine that has a gain of its own in a scenario would only mix it into the scenario's.
     ahead = {gain.cell.without("cores").id for gain in gains if _same_server(gain)}
     gains += [
@@ -27,7 +36,6 @@ def reach_of(results: Sequence[Result], summary: Summary, info: RunInfo) -> list
     gains = [gain for gain in gains if has_workload(gain.cell)]
     if not gains:
         return []
-    by_id = {result.cell.id: result for result in results}
     plain = {
         _handshake_of(result.cell, info): result
         for result in results
@@ -35,7 +43,8 @@ def reach_of(results: Sequence[Result], summary: Summary, info: RunInfo) -> list
     }
     found = []
     for gain in gains:
-        if (left := gain.merit_ratio) is None:
+        sides = by_id[gain.cell.id], by_id[gain.baseline.id]
+        if (left := measured_ratio(*sides, CHARGED) if _held(*sides) else gain.merit_ratio) is None:
             continue
         own, other = (plain.get(_handshake_of(c, info)) for c in (gain.cell, gain.baseline))
         whole = compare(own, other, gain.varies).merit_ratio if own and other else None
@@ -43,6 +52,7 @@ def reach_of(results: Sequence[Result], summary: Summary, info: RunInfo) -> list
             cell=gain.cell,
             varies=gain.varies,
             baseline=gain.baseline,
+            also_differs=gain.also_differs,
             gain=left,
             handshake_gain=whole,
             share=share_left(left, whole) if whole else None,
@@ -55,7 +65,7 @@ def reach_of(results: Sequence[Result], summary: Summary, info: RunInfo) -> list
 def share_left(left: Estimate, whole: Estimate) -> Estimate | None:
     """(left − 1) / (whole − 1), with Fieller's interval (J. R. Stat. Soc. B 16, 1954)."""
     a, b = left.value - 1, whole.value - 1
-    if left.half_width is None or whole.half_width is None:
+    if left.half_width is None or whole.half_width is None or left.bound or whole.bound:
         return None
     da, db = left.half_width * left.value, whole.half_width * whole.value
     if not whole.excludes(1) or abs(b) <= db:
@@ -63,6 +73,14 @@ def share_left(left: Estimate, whole: Estimate) -> Estimate | None:
     room = b**2 - db**2
     half = math.sqrt(a**2 * db**2 + da**2 * room) / room
     return Estimate(value=a / b, low=a * b / room - half, high=a * b / room + half)
+
+
+def _held(one: Result, other: Result) -> bool:
+    """A back end that is the limit hides what the servers can do, but not what reaches it."""
+    sides = one.standing, other.standing
+    bounds = [side for side in sides if side.lower_bound]
+    alike = one.standing.shared == other.standing.shared
+    return alike and bool(bounds) and all(side.held_by_backend for side in bounds)
 
 
 def _same_server(gain: Comparison) -> bool:

@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
 from tlslab.analysis.cells import Group
 from tlslab.analysis.estimates import paired_ratio, unpaired_ratio
-from tlslab.analysis.metrics import cores_of, value_of
+from tlslab.analysis.metrics import RATES, cores_of, value_of
+from tlslab.analysis.standing import Standing
 from tlslab.model.cell import Cell
 from tlslab.model.summary import CellSummary, Estimate
 
@@ -19,7 +20,10 @@ K = TypeVar("K", bound=Hashable)
 @dataclass(frozen=True)
 class Result:
     group: Group
+    standing: Standing
     summary: CellSummary
+    #: What it was measured with, beyond its factors.
+    conditions: Mapping[str, str]
 
     @property
     def cell(self) -> Cell:
@@ -45,7 +49,12 @@ class Result:
 
     @property
     def ranked(self) -> bool:
-        return self.at_peak and not self.summary.emulated
+        return self.at_peak and self.standing.counts
+
+    @property
+    def capacity(self) -> bool:
+        """Its rate is the most that the server can do on cores of its own."""
+        return self.at_peak and self.standing.capacity
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -72,6 +81,17 @@ def can_pair(one: Result, other: Result) -> bool:
 
 
 def ratio(one: Result, other: Result, metric: str, family: int = 1) -> Estimate | None:
+    """A rate that is a lower bound tells something only where it beats one that is not."""
+    found = measured_ratio(one, other, metric, family)
+    above, below = one.standing.lower_bound, other.standing.lower_bound
+    if found is None or metric not in RATES or not (above or below):
+        return found
+    if above != below and (found.value > 1) == above:
+        return found.bounded("lower" if above else "upper")
+    return None
+
+
+def measured_ratio(one: Result, other: Result, metric: str, family: int = 1) -> Estimate | None:
     if not can_pair(one, other):
         return unpaired_ratio(one.group.values(metric), other.group.values(metric), family)
     above, below = _by_round(one, metric), _by_round(other, metric)

@@ -6,24 +6,26 @@ from collections.abc import Iterable, Sequence
 
 from tlslab.analysis.cells import group_trials
 from tlslab.analysis.curves import POINTS_NEEDED, fit
+from tlslab.analysis.limits import FIT_NEEDS, why_not_counted
 from tlslab.analysis.metrics import rate_metric
 from tlslab.analysis.results import Result, ratio
+from tlslab.analysis.standing import standing_of
 from tlslab.model.cell import HANDSHAKE
 from tlslab.model.summary import Scaling
 from tlslab.model.trial import Trial
 
 
 def scaling_of(series: Sequence[Result]) -> Scaling:
-    points = [result for result in series if result.summary.clean]
+    points = [result for result in series if result.capacity]
     metric = rate_metric(series[0].cell)
-    if any(result.summary.emulated for result in series):
-        reason = "It ran on an emulated device, whose speed means nothing."
+    if not any(result.standing.counts for result in series):
+        reason = f"It {why_not_counted(series[0].standing)}."
         left_out = [result.cores for result in series]
         return Scaling(cell=series[0].cell.without("cores"), reason=reason, left_out_cores=left_out)
     scaling = Scaling(
         cell=series[0].cell.without("cores"),
         fitted_cores=[point.cores for point in points],
-        left_out_cores=[result.cores for result in series if not result.summary.clean],
+        left_out_cores=[result.cores for result in series if not result.capacity],
     )
     if len(points) > 1:
         first, last = points[0], points[-1]
@@ -33,8 +35,7 @@ def scaling_of(series: Sequence[Result]) -> Scaling:
     if len(points) < POINTS_NEEDED:
         scaling.fitted_cores = []
         scaling.reason = (
-            f"A fit needs {POINTS_NEEDED} core counts that are neither client-limited nor on "
-            f"shared cores, and there {'is' if len(points) == 1 else 'are'} {len(points)}."
+            f"{FIT_NEEDS}, and there {'is' if len(points) == 1 else 'are'} {len(points)}."
         )
         return scaling
     found = fit({p.cores: [v for v in p.group.values(metric) if v > 0] for p in points})
@@ -60,9 +61,8 @@ def knee_of(trials: Iterable[Trial]) -> float | None:
     rates = {
         group.cell.cores: values
         for group in group_trials(trials)
-        if group.status == "ok"
+        if standing_of(group).capacity
         and "cores" in group.cell.factors
-        and not any({"shared-cores", "emulated"} & set(trial.notes) for trial in group.trials)
         and (values := [value for value in group.values(rate_metric(group.cell)) if value > 0])
     }
     if len(rates) < POINTS_NEEDED:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tlslab.analysis.metrics import KEY_SERVER_CPU
 from tlslab.analysis.results import Result
+from tlslab.analysis.words import significant
 from tlslab.model.run import RunInfo
 from tlslab.model.summary import Estimate, Need, Sizing
 
@@ -30,7 +31,7 @@ def best_point(points: Sequence[Result]) -> Result:
 
 
 def sizing_of(series: Sequence[Result], targets: Sequence[float], info: RunInfo) -> Sizing | None:
-    points = [result for result in series if result.ranked and result.summary.clean]
+    points = [result for result in series if result.capacity]
     if not points:
         return None
     best = best_point(points)
@@ -68,16 +69,23 @@ def _with_key_server(need: Need, cpu_us: Estimate | None) -> Need:
     if cpu_us is None:
         return need
     busy, own = cpu_us.times(need.target_per_s / 1e6), need.cores
-    need.key_server_cores = math.ceil(busy.value)
+    need.key_server_cores = _whole(busy.value)
     need.cores = Estimate(value=own.value + need.key_server_cores)
     if own.low and own.high and busy.low and busy.high:
-        need.cores.low = own.low + math.ceil(busy.low)
-        need.cores.high = own.high + math.ceil(busy.high)
+        need.cores.low = own.low + _whole(busy.low)
+        need.cores.high = own.high + _whole(busy.high)
     return need
 
 
 def _machines(cores: Sequence[int], rates: Sequence[float], target: float) -> tuple[int, int]:
     """The fewest hosts that carry `target`, and the cores in all that they use for it."""
-    hosts = math.ceil(target / max(rates))
-    each = np.interp(target / hosts, np.maximum.accumulate(rates), cores)
-    return hosts, hosts * math.ceil(float(each) - 1e-9)
+    # As they are shown: a digit that no benchmark can tell must not cost a host.
+    shown = [significant(rate) for rate in rates]
+    hosts = _whole(target / max(shown))
+    each = np.interp(target / hosts, np.maximum.accumulate(shown), cores)
+    return hosts, hosts * _whole(float(each))
+
+
+def _whole(amount: float) -> int:
+    """Rounded up, but not for the last bit of a float."""
+    return math.ceil(amount * (1 - 1e-9))

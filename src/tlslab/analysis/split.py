@@ -27,6 +27,8 @@ def split_cpu(results: Sequence[Result], info: RunInfo) -> None:
         total = result.summary.server_cpu_us
         if result.cell.kind != HANDSHAKE or total is None or total.value <= 0:
             continue
+        if not result.standing.counts:
+            continue
         traced = {half: _traced(result, half, total.value) for half in (_EXCHANGE, _SIGNATURE)}
         timed = {half: primitives.cost_us(result, half) for half in traced}
         # Timed apart, in another spell, the parts can come to more than the whole.
@@ -67,7 +69,7 @@ class _Primitives:
         usable = (
             result
             for result in results
-            if result.cell.kind != HANDSHAKE and result.ranked and result.summary.clean
+            if result.cell.kind != HANDSHAKE and result.capacity
             if result.summary.operation_cpu_us and "partial" not in result.summary.notes
         )
         self._timed = grouped(

@@ -10,8 +10,8 @@ from statistics import fmean
 
 from tlslab.analysis.cells import Group
 from tlslab.model.causes import Cause
-from tlslab.model.cell import HANDSHAKE
-from tlslab.model.trial import DISTURBED, LOWER_BOUND, RETRIED, SATURATED, Trial
+from tlslab.model.cell import SERVICE
+from tlslab.model.trial import DISTURBED, LOWER_BOUND, RETRIED, Trial
 
 #: An engine that did less of its work than this was not what was measured.
 LEAST_WORK = 0.5
@@ -29,6 +29,12 @@ class Standing:
     shared: bool
     #: The timed trials in which the server itself failed. What the host lost is not among them.
     failures: int
+    #: A stand-in played its device.
+    emulated: bool = False
+    #: Its engine left most of the work that it took on to other software.
+    little_work: bool = False
+    #: What answers the requests may have been the limit. Its rate is what the application gets.
+    held_by_backend: bool = False
 
     @property
     def capacity(self) -> bool:
@@ -40,22 +46,27 @@ def standing_of(group: Group) -> Standing:
     used = group.used
     notes = {note for trial in used for note in trial.notes}
     seeks_most = group.cell["rate"] in ("peak", "highest")
+    emulated, little_work = "emulated" in notes, _work_done(group) < LEAST_WORK
     return Standing(
-        counts=bool(used) and "emulated" not in notes and _work_done(group) >= LEAST_WORK,
+        counts=bool(used) and not (emulated or little_work),
         lower_bound=seeks_most and 2 * sum(map(_is_bound, used)) > len(used),
         disturbed=DISTURBED in notes,
         shared="shared-cores" in notes,
         failures=sum(map(_is_failure, group.trials)),
+        emulated=emulated,
+        little_work=little_work,
+        held_by_backend=DISTURBED not in notes and 2 * sum(map(_is_held, used)) > len(used),
     )
 
 
 def _is_bound(trial: Trial) -> bool:
-    if trial.status == "client-limited" or LOWER_BOUND in trial.notes:
-        return True
-    # Format 1 had no such note, but it named the limit.
-    at_peak = trial.cell.kind == HANDSHAKE and trial.cell["rate"] == "peak"
-    judged = trial.format == 1 and at_peak and "imported" not in trial.notes
-    return judged and trial.limited_by not in SATURATED
+    return trial.status == "client-limited" or not {LOWER_BOUND, DISTURBED}.isdisjoint(trial.notes)
+
+
+def _is_held(trial: Trial) -> bool:
+    """The CPU of the user's own service is not watched."""
+    unwatched = trial.cell["backend"] == SERVICE and trial.limited_by == "unknown"
+    return unwatched or trial.limited_by == "backend"
 
 
 def _is_failure(trial: Trial) -> bool:
@@ -66,7 +77,8 @@ def _is_failure(trial: Trial) -> bool:
 
 def _work_done(group: Group) -> float:
     """The mean share that its engine did of the algorithms that it took on."""
-    engine, telling = group.cell.factors.get("engine"), [t for t in group.used if t.performed_by]
+    engine = group.cell.factors.get("engine")
+    telling = [trial for trial in group.used if trial.performed_by]
     shares: Counter[str] = Counter()
     for trial in telling:
         shares.update({p.algorithm: p.share for p in trial.performed_by if p.engine == engine})

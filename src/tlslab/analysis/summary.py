@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from tlslab.analysis.answers import answers
-from tlslab.analysis.cells import group_trials
+from tlslab.analysis.cells import Group, group_trials
 from tlslab.analysis.contests import equivalents_of, slowdowns_of, speedups_of
 from tlslab.analysis.crossovers import crossovers_of
+from tlslab.analysis.differences import conditions_of, ticket_caveats
 from tlslab.analysis.estimates import spell_allowance
 from tlslab.analysis.figures import summarise_cell
 from tlslab.analysis.ratios import comparisons
@@ -16,9 +17,10 @@ from tlslab.analysis.scaling import scaling_of
 from tlslab.analysis.sizing import sizing_of, target_rates_of
 from tlslab.analysis.split import split_cpu
 from tlslab.analysis.stacks import versioned
+from tlslab.analysis.standing import standing_of
 from tlslab.model.cell import HANDSHAKE
 from tlslab.model.folder import Run
-from tlslab.model.run import HostFacts
+from tlslab.model.run import HostFacts, RunInfo
 from tlslab.model.stack import Manifest
 from tlslab.model.summary import StackSummary, Summary
 
@@ -27,7 +29,7 @@ def summarise(run: Run, target_rates: Sequence[float] = ()) -> Summary:
     """`target_rates`, in handshakes a second, replace the study's own in the sizing."""
     info = run.info
     groups = group_trials(run.trials, info.cells, info.hosts)
-    results = [Result(group, summarise_cell(group, info)) for group in groups]
+    results = [_result(group, info) for group in groups]
     split_cpu(results, info)
     sweeps = [series for series in series_of(results) if all(result.cores for result in series)]
     served = [series for series in sweeps if series[0].cell.kind == HANDSHAKE]
@@ -36,12 +38,13 @@ def summarise(run: Run, target_rates: Sequence[float] = ()) -> Summary:
     targets = target_rates or target_rates_of(info.study)
     summary = Summary(
         run=info.id,
+        folder=str(run.path),
         title=info.title,
         origin=info.origin,
         started_at=info.started_at,
         tlslab_version=info.tlslab_version,
         command=info.command,
-        caveats=info.caveats,
+        caveats=[*info.caveats, *ticket_caveats(results)],
         spell_allowance=spell_allowance(min(watches)) if watches else 0.0,
         cells=[result.summary for result in results],
         scaling=[
@@ -62,6 +65,12 @@ def summarise(run: Run, target_rates: Sequence[float] = ()) -> Summary:
     summary.reach = reach_of(results, summary, info)
     summary.answers = answers(results, summary, info.study)
     return summary
+
+
+def _result(group: Group, info: RunInfo) -> Result:
+    standing = standing_of(group)
+    summary = summarise_cell(group, standing, info)
+    return Result(group, standing, summary, conditions_of(group.cell, info))
 
 
 def _host(facts: HostFacts) -> dict[str, Any]:

@@ -17,19 +17,28 @@ WORKLOAD = ("resumed", "requests", "response_bytes", "backend")
 #: How a primitive is driven. An engine is judged by the way that suits it best.
 DRIVE = ("depth", "workers")
 SIZE = "size_bytes"
-_OF_HANDSHAKES = frozenset(("server", "generator", "chain", "rate", *WORKLOAD))
+_OF_HANDSHAKES = frozenset(("server", "generator", "chain", "rate", "template", *WORKLOAD))
 _BACKENDS = {"built-in": "built-in back end", "service": "own service"}
+#: How a sentence, and how a table, says that a figure is a bound.
+BOUND_WORDS = {None: "", "lower": "at least ", "upper": "at most "}
+BOUND_SIGNS = {None: "", "lower": "≥", "upper": "≤"}
+#: Stands for the engine of a server that tlslab did not start.
+_UNKNOWN_ENGINE = "the server"
+
+
+def significant(value: float) -> float:
+    """To three significant digits, which is more than a benchmark can tell."""
+    return float(f"{value:.3g}")
 
 
 def number(value: float | None) -> str:
-    """To three significant digits, which is more than a benchmark can tell."""
     if value is None or not math.isfinite(value):
         return MISSING
     if value == 0:
         return "0"
     if not 1e-7 <= abs(value) < 1e12:
         return f"{value:.2e}"
-    rounded = float(f"{value:.3g}")
+    rounded = significant(value)
     return f"{rounded:,.{max(2 - math.floor(math.log10(abs(rounded))), 0)}f}"
 
 
@@ -47,19 +56,34 @@ def figure(estimate: Estimate | None, unit: str = "") -> str:
     """As in "1,180 µs (1,100–1,270)"."""
     if estimate is None:
         return MISSING
-    return f"{number(estimate.value)}{unit}{_bounds(estimate.low, estimate.high, number)}"
+    return f"{brief(estimate)}{unit}{_bounds(estimate.low, estimate.high, number)}"
+
+
+def brief(estimate: Estimate | None) -> str:
+    """Without its interval."""
+    return BOUND_WORDS[estimate.bound] + number(estimate.value) if estimate else MISSING
 
 
 def times(ratio: Estimate | None) -> str:
     if ratio is None:
         return MISSING
-    return f"{_factor(ratio.value)}×{_bounds(ratio.low, ratio.high, _factor)}"
+    value = BOUND_WORDS[ratio.bound] + _factor(ratio.value)
+    return f"{value}×{_bounds(ratio.low, ratio.high, _factor)}"
 
 
 def share(estimate: Estimate | None) -> str:
     if estimate is None:
         return MISSING
-    return percent(estimate.value).replace("-", "−") + _bounds(estimate.low, estimate.high, percent)
+    value = BOUND_WORDS[estimate.bound] + percent(estimate.value).replace("-", "−")
+    return value + _bounds(estimate.low, estimate.high, percent)
+
+
+def errors_of(cell: CellSummary) -> str:
+    """As in "0.50% errors"; nothing when no connection failed."""
+    failed = cell.metric("error_share")
+    if not failed:
+        return ""
+    return f"{percent(failed) if failed >= 1e-4 else '<0.01%'} errors"
 
 
 def size(amount: float) -> str:
@@ -118,9 +142,18 @@ def unit_of(cells: Iterable[Cell]) -> str:
     return "operation" if units == {""} else "connection" if "connection" in units else "handshake"
 
 
+def has_engine(cell: Cell) -> bool:
+    return cell.factors.get("engine", "unknown") != "unknown"
+
+
+def opening(cell: Cell) -> str:
+    """How a sentence on what "it" does begins."""
+    return f"With {engine_of(cell)}" if has_engine(cell) else "Seen from the client,"
+
+
 def engine_of(cell: Cell) -> str:
     """The engine with the options that the study set."""
-    name = str(cell.factors.get("engine", "unknown"))
+    name = str(cell.factors["engine"]) if has_engine(cell) else _UNKNOWN_ENGINE
     options = ", ".join(f"{option}={value}" for option, value in cell.options.items())
     return f"{name} ({options})" if options else name
 
@@ -208,6 +241,8 @@ class Namer:
         return " · ".join(filter(None, [engine_of(cell), self.setting(cell, *skip)]))
 
     def series(self, cell: Cell, *skip: str) -> str:
+        if not has_engine(cell):
+            return " · ".join(filter(None, [scenario_of(cell), self.setting(cell, *skip)]))
         return f"{scenario_of(cell)} with {self.line(cell, *skip)}"
 
 
@@ -230,6 +265,7 @@ def _phrase(name: str, value: Factor) -> str:
             "response_bytes": f"{size(value)} responses",
             SIZE: size(value),
             "depth": f"depth {value}",
+            "template": f"template {value}",
         }
         return phrases.get(name, f"{name}={value}")
     return value if name in _SELF_EVIDENT else f"{name}={value}"

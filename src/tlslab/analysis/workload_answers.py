@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from tlslab.analysis.differences import besides
 from tlslab.analysis.factors import across, doubt
 from tlslab.analysis.metrics import BODY_BYTES, FULL_RATE, KEY_SERVER_CPU, KEY_SERVER_WAIT, REQUESTS
 from tlslab.analysis.ratios import BASELINES
 from tlslab.analysis.results import Result, grouped
 from tlslab.analysis.words import (
+    brief,
     duration,
     engine_of,
     figure,
@@ -14,6 +16,7 @@ from tlslab.analysis.words import (
     listed,
     number,
     on_cores,
+    opening,
     share,
     times,
 )
@@ -47,17 +50,29 @@ def baseline_sentences(
             claim = f"{name} does {first}{times(ratio)} the rate of the best software, {other}"
         else:
             claim = f"{name} is the software to beat, at {times(ratio)} the rate of {other}"
-        yield f"{claim}{across(shown)}{doubt(ratio)}."
+        yield f"{claim}{across(shown)}{doubt(ratio)}.{besides(shown.also_differs, 'server')}"
 
 
-def workload_sentences(field: Sequence[Result], reach: Mapping[str, list[Reach]]) -> Iterator[str]:
+def workload_sentences(
+    field: Sequence[Result], card: Sequence[Result], reach: Mapping[str, list[Reach]]
+) -> Iterator[str]:
     if not field or not has_workload(field[0].cell):
         return
     plain = next((r for r in field if engine_of(r.cell) == BASELINES["engine"]), field[0])
     yield _served_to_the_application(plain)
-    for result in field[:_MOST_SENTENCES]:
-        yield from (_reach(r) for r in reach.get(result.cell.id, []) if r.varies == "engine")
-    yield from (_reach(r) for r in reach.get(plain.cell.id, []) if r.varies == "scenario")
+    held = [result for result in card if result.standing.held_by_backend]
+    shown = {result.cell.id: result for result in (*field, *held)}
+    for result in list(shown.values())[:_MOST_SENTENCES]:
+        yield from (
+            _reach(r) + besides(r.also_differs, "server")
+            for r in reach.get(result.cell.id, [])
+            if r.varies == "engine"
+        )
+    yield from (
+        _reach(r) + besides(r.also_differs, "server")
+        for r in reach.get(plain.cell.id, [])
+        if r.varies == "scenario"
+    )
 
 
 def key_server_sentences(
@@ -65,7 +80,7 @@ def key_server_sentences(
 ) -> Iterator[str]:
     """CPU time compares even where shared cores keep a cell out of the ranking."""
     ranked = {result.cell.id for result in field}
-    remote = [r for r in card if r.summary.charged_per_s and not r.summary.emulated]
+    remote = [r for r in card if r.summary.charged_per_s and r.standing.counts]
     engines = list(grouped(remote, lambda result: engine_of(result.cell)).values())
     for same in engines[:_MOST_SENTENCES]:
         peaks = [result for result in same if result.at_peak]
@@ -80,10 +95,10 @@ def key_server_sentences(
             text += f", {times(found.total_cpu_ratio)} that of {engine_of(found.baseline)}"
         if cell.cell.id in ranked and shown.merit < 0.995 * shown.rate:
             text += (
-                f". It did {number(shown.rate)} a second, and is ranked at the "
-                f"{number(shown.merit)} that its cores would do if they paid for both"
+                f". It did {brief(cell.rate)} a second, and is ranked at "
+                f"{brief(cell.merit)}, which its cores would do if they paid for both"
             )
-        yield f"{text}."
+        yield f"{text}.{besides(found.also_differs) if found else ''}"
         yield from _latency_added(same, shown)
 
 
@@ -119,7 +134,7 @@ def _served_to_the_application(result: Result) -> str:
 
 def _reach(found: Reach) -> str:
     if found.varies == "scenario":
-        who, other = f"With {engine_of(found.cell)} it", found.baseline.subject
+        who, other = f"{opening(found.cell)} it", found.baseline.subject
         if engine_of(found.baseline) != engine_of(found.cell):
             other += f" with {engine_of(found.baseline)}"
     else:
@@ -128,6 +143,8 @@ def _reach(found: Reach) -> str:
     if (whole := found.handshake_gain) is None:
         return f"{text}{doubt(found.gain)}. Add the plain workload to see the gain in handshakes."
     text += f", against {times(whole)} with full handshakes alone"
+    if whole.bound or found.gain.bound:
+        return f"{text}."
     if found.share is None:
         return f"{text}: the data show no gain there to pass on."
     what = "gain" if whole.value > 1 else "loss"

@@ -11,7 +11,7 @@ from tlslab.measure.setup import Setup
 from tlslab.measure.sites import Sites
 from tlslab.measure.support import refusal, taken_over
 from tlslab.model.catalogue import Catalogue
-from tlslab.model.primitive import PRIMITIVES
+from tlslab.model.primitive import CAVEATS, PRIMITIVES
 from tlslab.model.study import load_study
 from tlslab.servers import SERVERS
 
@@ -51,7 +51,7 @@ def list_(engine: OwnEngines = None) -> None:
     for name, reason in unavailable.items():
         console.print(f"{name} is unavailable: {reason}")
 
-    scenarios = {s.name: f"{s.summary}. {s.caveat or ''}" for s in setup.scenarios.values()}
+    scenarios = {s.name: f"{s.summary}. {s.whole_caveat or ''}" for s in setup.scenarios.values()}
     engines = {}
     for known in (setup.engines[name] for name in rows):
         options = (f"\n{n} = {o.default}: {o.help}" for n, o in known.options.items())
@@ -63,4 +63,6 @@ def list_(engine: OwnEngines = None) -> None:
         console.print(f"\n{title}", table)
     console.print(f"\nServers: {', '.join(SERVERS)}\nGenerators: {', '.join(GENERATORS)}")
     console.print(f"Algorithms of `tlslab speed`: {', '.join(PRIMITIVES)}")
+    for algorithm, caveat in CAVEATS.items():
+        console.print(f"  {algorithm}: {caveat}")
     console.print(f"Studies: {', '.join(Catalogue().studies)}")

@@ -23,7 +23,8 @@ class Catalogue:
         """From classical to post-quantum, then by name."""
         found = map(_load_scenario, sorted((data_root() / "scenarios").glob("*.toml")))
         ordered = sorted(
-            found, key=lambda s: (not s.by_default, "X25519" not in s.algorithms, bool(s.caveat))
+            found,
+            key=lambda s: (not s.by_default, "X25519" not in s.algorithms, bool(s.whole_caveat)),
         )
         return {scenario.name: scenario for scenario in ordered}
 

@@ -27,6 +27,10 @@ PRIMITIVES: dict[str, tuple[str, ...]] = {
     "AES-256-GCM": ("encrypt",),
     "AES-128-XTS": ("encrypt",),
 }
+#: What has to be said wherever an algorithm's figures are shown.
+CAVEATS = {
+    "Falcon-512": "FN-DSA-512 is measured as round-3 Falcon-512 until FN-DSA has a TLS code point.",
+}
 OPERATIONS = tuple(dict.fromkeys(o for operations in PRIMITIVES.values() for o in operations))
 #: The operations whose cost depends on the size of their input.
 SIZED = ("digest", "encrypt")
@@ -56,6 +60,12 @@ def algorithm_named(name: object) -> str:
     """Raises ValueError, with the nearest valid name."""
     aliases = {fold(alias): algorithm for alias, algorithm in _ALIASES.items()}
     return aliases.get(fold(str(name))) or pick(str(name), {a: a for a in PRIMITIVES}, "algorithm")
+
+
+def caveat_of(algorithms: Iterable[str], own: str | None = None) -> str | None:
+    """The user's `own` sentence, and then those of the algorithms that it does not hold."""
+    theirs = [CAVEATS[a] for a in algorithms if a in CAVEATS and CAVEATS[a] not in (own or "")]
+    return " ".join(filter(None, [own, *theirs])) or None
 
 
 def operations_of(algorithm: str, asked: Iterable[str] | None) -> list[str]:

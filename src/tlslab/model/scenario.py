@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from tlslab.model.names import fold, pick
-from tlslab.model.primitive import PRIMITIVES, algorithm_named
+from tlslab.model.primitive import PRIMITIVES, algorithm_named, caveat_of
 from tlslab.model.quantities import Bytes, Portion, Whole, address
 from tlslab.model.written import Word, Written
 
@@ -95,7 +95,7 @@ class Scenario(Written):
     name: Word
     summary: Sentence = ""
     aliases: tuple[str, ...] = ()
-    #: Shown wherever the scenario is.
+    #: The user's own sentence. `whole_caveat` is what is shown.
     caveat: Sentence | None = None
     group: Annotated[str, one_of("group", *GROUPS)]
     signature: Annotated[str, one_of("signature", *SIGNATURES)]
@@ -125,6 +125,11 @@ class Scenario(Written):
     def algorithms(self) -> tuple[str, ...]:
         """What the server computes for one handshake: the key exchange, then the signature."""
         return (*GROUPS[self.group], self.signature)
+
+    @property
+    def whole_caveat(self) -> str | None:
+        """With those of its algorithms. Shown wherever the scenario is."""
+        return caveat_of(self.algorithms, self.caveat)
 
     def operation(self, algorithm: str) -> Literal["key-exchange", "signature"]:
         return "signature" if algorithm == self.signature else "key-exchange"

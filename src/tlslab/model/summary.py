@@ -2,7 +2,13 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from tlslab.model.cell import DEFAULTS, HANDSHAKE, Cell
 from tlslab.model.trial import MEASURED, LimitedBy, Load, Negotiated, Performed, Status
@@ -26,6 +32,8 @@ Topic = Literal[
 ]
 #: Where a part of a handshake's CPU time is known from.
 Source = Literal["trace", "primitives"]
+#: Of a "lower" bound the truth is that much or more, and of an "upper" one that much or less.
+Bound = Literal["lower", "upper"]
 
 #: The factors that every record names, even where they are null.
 LEADING_FACTORS = ("scenario", "engine", "server", "generator", "cores")
@@ -37,6 +45,8 @@ class Estimate(BaseModel):
     value: float
     low: float | None = None
     high: float | None = None
+    #: It travels with the figure, so that nothing can show the one without the other.
+    bound: Bound | None = Field(default=None, exclude_if=lambda bound: bound is None)
 
     @property
     def half_width(self) -> float | None:
@@ -50,11 +60,15 @@ class Estimate(BaseModel):
 
     def times(self, factor: float) -> "Estimate":
         low, high = (None if end is None else end * factor for end in (self.low, self.high))
-        return Estimate(value=self.value * factor, low=low, high=high)
+        return Estimate(value=self.value * factor, low=low, high=high, bound=self.bound)
 
     def inverse(self) -> "Estimate":
         low, high = (1 / end if end else None for end in (self.high, self.low))
-        return Estimate(value=1 / self.value, low=low, high=high)
+        bound: Bound | None = self.bound and ("upper" if self.bound == "lower" else "lower")
+        return Estimate(value=1 / self.value, low=low, high=high, bound=bound)
+
+    def bounded(self, bound: Bound | None) -> "Estimate":
+        return self.model_copy(update={"bound": bound}) if bound else self
 
 
 class Percentiles(BaseModel):
@@ -104,12 +118,15 @@ class OfCell(BaseModel):
 
 
 class CellSummary(OfCell):
-    """Only a cell that is `ok` or `client-limited` has figures."""
+    """Only a cell that is `ok`, `client-limited` or `overloaded` has figures."""
 
     status: CellStatus
     reason: str | None = None
     notes: list[str] = []
-    #: The scenario's caveat, to be shown wherever the cell is.
+    #: From `analysis.standing`: whether it may be drawn and ranked, and whether sized and fitted.
+    counts: bool = False
+    capacity: bool = False
+    #: The caveats of its scenario and its algorithms, to be shown wherever the cell is.
     caveat: str | None = None
     #: Whether its engine computes on the CPU that calls it. Null where the run does not say.
     software: bool | None = None
@@ -117,6 +134,9 @@ class CellSummary(OfCell):
     trials: int = 0
     trials_used: int = 0
     trials_by_status: dict[str, int] = {}
+    #: The repeats that `--resume` would add, and the trials that were lost to the host.
+    trials_missing: int = 0
+    trials_lost: int = 0
     limited_by: LimitedBy = "unknown"
     handshakes_per_s: Estimate | None = None
     server_cpu_us: Estimate | None = None
@@ -130,6 +150,9 @@ class CellSummary(OfCell):
     charged_per_s: Estimate | None = None
     load: Load | None = None
     latency_ms: Percentiles | None = None
+    #: Where a share is resumed: the two kinds of handshake that `latency_ms` blends.
+    full_latency_ms: Percentiles | None = None
+    resumed_latency_ms: Percentiles | None = None
     #: In an open loop, latency is the wait past the scheduled start and then the service.
     wait_ms: Percentiles | None = None
     service_ms: Percentiles | None = None
@@ -150,14 +173,13 @@ class CellSummary(OfCell):
         return self.status in MEASURED
 
     @property
-    def clean(self) -> bool:
-        """It shows what the server can do on cores of its own."""
-        return self.status == "ok" and "shared-cores" not in self.notes
+    def lower_bound(self) -> bool:
+        return self.rate is not None and self.rate.bound == "lower"
 
     @property
-    def emulated(self) -> bool:
-        """A stand-in for a device proves a code path, and its speed means nothing."""
-        return "emulated" in self.notes
+    def overloaded(self) -> bool:
+        """Its queue grew for as long as the trial lasted, so its latency is that length."""
+        return self.status == "overloaded"
 
     @property
     def rate(self) -> Estimate | None:
@@ -212,6 +234,12 @@ class Scaling(OfCell):
         return self.per_core_per_s * n / (1 + drag)
 
 
+class Difference(BaseModel):
+    what: str
+    own: str
+    baseline: str
+
+
 class Comparison(OfCell):
     """The figures of `cell` over those of `baseline`."""
 
@@ -221,6 +249,8 @@ class Comparison(OfCell):
     paired: bool
     #: Which of "runs", "hosts" and "stacks" the ratio is taken across.
     across: list[str] = []
+    #: Whatever else differs between the two.
+    also_differs: list[Difference] = []
     rate_ratio: Estimate | None = None
     server_cpu_ratio: Estimate | None = None
     total_cpu_ratio: Estimate | None = None
@@ -294,6 +324,7 @@ class Reach(OfCell):
 
     varies: str
     baseline: Cell
+    also_differs: list[Difference] = []
     #: The ratio of requests a second, and that of the same two with full handshakes alone.
     gain: Estimate
     handshake_gain: Estimate | None = None
@@ -341,6 +372,8 @@ class StackSummary(BaseModel):
 class Summary(BaseModel):
     format: int = 1
     run: str
+    #: For the terminal alone. No derived file names a path of the machine that wrote it.
+    folder: str | None = Field(default=None, exclude=True)
     title: str | None = None
     origin: str = "measured"
     started_at: str

@@ -8,6 +8,7 @@ from tlslab.analysis.metrics import KEY_SERVER_CPU, cores_of
 from tlslab.analysis.primitive_answers import card_of
 from tlslab.analysis.results import grouped
 from tlslab.analysis.words import (
+    BOUND_SIGNS,
     WORKLOAD,
     driven,
     exact,
@@ -20,10 +21,14 @@ from tlslab.analysis.words import (
 )
 from tlslab.model.summary import CellSummary, CpuSplit
 from tlslab.report.chart import top_of
-from tlslab.report.view import Look, View
+from tlslab.report.remarks import tags_of
+from tlslab.report.view import LABELS, Look, View
 
 #: Ten segments of 1,460 bytes: RFC 6928, and Linux's default.
 INITIAL_WINDOW_BYTES = 14_600
+#: A bar's label has the first, and its whisker shows the others.
+_NOT_BESIDE_BARS = (*LABELS, "noisy", "unsteady", "memory-growth")
+_SIDES = ("server", "client")
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,15 @@ class Bars:
         lengths = [sum(part.size for part in bar.segments) for bar in bars]
         reach = top_of(lengths, [bar.interval[1] for bar in bars if bar.interval])
         return max(reach, 1.08 * (self.limit or 0)) or 1.0
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The bytes that each side sends in one kind of handshake."""
+
+    name: str
+    server: float
+    client: float | None
 
 
 def rate_bars(view: View) -> tuple[dict[tuple[str, str], list[Bar]], float]:
@@ -132,22 +146,23 @@ def latency_bars(view: View) -> Bars:
     return _by_scenario(view, bars)
 
 
-def sized_cells(view: View) -> dict[str, CellSummary]:
-    """One cell for each thing that changes what is sent, by its name."""
-    found: dict[str, CellSummary] = {}
+def handshake_sizes(view: View) -> list[Sizes]:
+    """One for each thing that changes what is sent. Only a server that resumes sends tickets."""
+    found: dict[str, Sizes] = {}
     for cell in view.measured:
-        # A resumed handshake sends no certificate, so a mix says nothing of a full one's size.
-        if cell.metric("server_handshake_bytes") and not cell.cell["resumed"]:
-            chain = f" · chain={cell.cell['chain']}" if "chain" in view.namer.varying else ""
-            found.setdefault(view.scenario(cell.cell) + chain, cell)
-    return found
+        name = view.scenario(cell.cell)
+        name += f" · chain={cell.cell['chain']}" if "chain" in view.namer.varying else ""
+        full = " · full, with resumption on" if cell.cell["resumed"] else ""
+        for prefix, kind in (("", full), ("resumed_", " · resumed")):
+            server, client = (cell.metric(f"{prefix}{side}_handshake_bytes") for side in _SIDES)
+            if server:
+                found.setdefault(name + kind, Sizes(name + kind, server, client))
+    return list(found.values())
 
 
 def byte_bars(view: View) -> Bars:
-    groups = {}
-    for name, cell in sized_cells(view).items():
-        sent = {side: cell.metric(f"{side}_handshake_bytes") for side in ("server", "client")}
-        groups[name] = [
+    groups = {
+        sizes.name: [
             Bar(
                 f"{side} sends",
                 [Segment(side, size, f"{exact(size)} bytes")],
@@ -156,22 +171,34 @@ def byte_bars(view: View) -> Bars:
                 if size > INITIAL_WINDOW_BYTES
                 else f"{size / INITIAL_WINDOW_BYTES:.0%}",
             )
-            for side, size in sent.items()
+            for side, size in zip(_SIDES, (sizes.server, sizes.client), strict=True)
             if size
         ]
+        for sizes in handshake_sizes(view)
+    }
     return Bars(groups, INITIAL_WINDOW_BYTES)
+
+
+def window_remark(cell: CellSummary) -> str:
+    """Nothing where a full handshake fits."""
+    sent = cell.metric("server_handshake_bytes") or 0
+    if sent <= INITIAL_WINDOW_BYTES:
+        return ""
+    return (
+        f"In a full handshake the server sends {exact(sent)} bytes, over the initial congestion "
+        f"window of {exact(INITIAL_WINDOW_BYTES)}: users would wait a further round trip."
+    )
 
 
 def _rate_bar(view: View, cell: CellSummary) -> Bar:
     rate = cell.merit
     assert rate is not None
     tip = f"{figure(rate)} {unit_of([cell.cell])}s a second{on_cores(cell.cell)}"
-    bound = "≥ " if cell.status == "client-limited" else ""
     amount = number(rate.value) if rate.value < 1e6 else f"{number(rate.value / 1e6)}M"
     return Bar(
         view.line(cell, *view.namer.varying, *WORKLOAD),
-        [Segment("engine" if cell.clean else "hollow", rate.value, tip)],
-        f"{bound}{amount}/s",
+        [Segment("engine" if cell.capacity else "hollow", rate.value, tip)],
+        f"{BOUND_SIGNS[rate.bound]} {amount}/s".lstrip(),
         view.look(cell.cell),
         _remark(view, cell),
         interval=None if rate.low is None or rate.high is None else (rate.low, rate.high),
@@ -187,7 +214,7 @@ def _remark(view: View, cell: CellSummary) -> str:
     unusual = cores_of(cell.cell) != view.fewest_cores
     remarks = [own_part(cell), on_cores(cell.cell).strip() if unusual else ""]
     remarks += [cell.status] if cell.status != "ok" else []
-    remarks += ["shared-cores"] if "shared-cores" in cell.notes else []
+    remarks += [tag for tag in tags_of(cell) if tag not in _NOT_BESIDE_BARS]
     remarks += ["with its key server's CPU"] if cell.charged_per_s else []
     return ", ".join(filter(None, remarks))
 

@@ -20,6 +20,7 @@ from tlslab.model.folder import Run
 from tlslab.model.paths import data_root
 from tlslab.model.summary import Answer, CellSummary, Summary
 from tlslab.report import (
+    banners,
     bars,
     panels,
     primitive_panels,
@@ -107,7 +108,7 @@ def render_page(summary: Summary, runs: Sequence[Run]) -> str:
     }
     parts = {"bars": bars, "panels": panels, "remarks": remarks, "tables": tables, "words": words}
     parts |= {"primitive_panels": primitive_panels, "primitive_tables": primitive_tables}
-    parts |= {"workload_tables": workload_tables}
+    parts |= {"workload_tables": workload_tables, "banners": banners}
     return environment().get_template("report.html.j2").render(context | parts)
 
 
@@ -162,7 +163,7 @@ def _primitive_cards(view: View) -> list[Card]:
     rate_bars = bars.primitive_bars(view)
     answers = grouped(view.summary.answers, lambda answer: (answer.primitive, answer.setting))
     return [
-        Card(name, setting, "", None, shown, said, bars.Bars({name: shown}).scale)
+        Card(name, setting, "", view.caveats.get(name), shown, said, bars.Bars({name: shown}).scale)
         for (name, setting), said in answers.items()
         if name is not None
         for shown in [rate_bars.get((name, setting), [])]

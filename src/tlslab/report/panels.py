@@ -10,8 +10,9 @@ from markupsafe import Markup
 from tlslab.analysis.results import grouped
 from tlslab.analysis.words import count, figure, number, on_cores, share, unit_of
 from tlslab.model.summary import CellSummary, Estimate, Scaling
+from tlslab.model.trial import DISTURBED
 from tlslab.report.chart import Axis, Line, Point, Stroke, line_chart, marker, top_of
-from tlslab.report.remarks import COVERS, load_of
+from tlslab.report.remarks import COVERS, latency_of, load_of, tags_of
 from tlslab.report.view import IN_TITLES, View, by_series
 
 Series = Sequence[CellSummary]
@@ -71,16 +72,16 @@ def efficiency_panels(view: View) -> list[Panel]:
 
 
 def efficiencies(series: Series) -> list[tuple[CellSummary, Estimate]]:
-    """Each cell's rate a core over the first clean one's, with the cell's own interval."""
-    first = next((cell for cell in series if cell.clean), None)
-    if first is None or first.emulated or not _rate(first).value:
+    """Each cell's rate a core over that of the first capacity, with the cell's own interval."""
+    first = next((cell for cell in series if cell.capacity), None)
+    if first is None or not _rate(first).value:
         return []
     per_core = _rate(first).value / first.cell.cores
     return [(cell, _rate(cell).times(1 / per_core / cell.cell.cores)) for cell in series]
 
 
 def load_panels(view: View) -> list[Panel]:
-    loaded = [cell for cell in view.drawn if offered(cell) and cell.latency_ms]
+    loaded = [cell for cell in view.drawn if offered(cell) and latency_of(cell)]
     curves = by_series(sorted(loaded, key=offered), along="rate")
     panels: list[Panel] = []
 
@@ -128,7 +129,7 @@ def _throughput(
     ]
     strokes = [
         Stroke([(0, 0), (reach, reach * _rate(first).value / first.cell.cores)], "ideal")
-        for first in [cell for cell in series if cell.clean][:1]
+        for first in [cell for cell in series if cell.capacity][:1]
     ]
     fit = fits.get(series[0].cell.without("cores").id)
     if fit is None or fit.model == "none":
@@ -182,10 +183,11 @@ def line_of(
 
 
 def point_of(cell: CellSummary, x: float, y: Estimate, tip: str) -> Point:
-    kind: Literal["plain", "apart", "bound"] = "plain" if cell.clean else "apart"
-    kind = "bound" if cell.status == "client-limited" else kind
+    sound = cell.capacity and cell.status == "ok" and DISTURBED not in cell.notes
+    kind: Literal["plain", "apart", "bound"] = "plain" if sound else "apart"
+    kind = "bound" if y.bound == "lower" else kind
     cores = [count(cell.cell.cores, "core")] if "cores" in cell.cell.factors else []
-    state = [*cores, *([cell.status] if cell.status != "ok" else []), *cell.notes]
+    state = [*cores, *([cell.status] if cell.status != "ok" else []), *tags_of(cell)]
     return Point(x, y.value, y.low, y.high, f"{tip}\n{', '.join(state)}", kind)
 
 
@@ -195,7 +197,7 @@ def _top(sweeps: Sequence[Series]) -> float:
 
 
 def _sweeps(view: View) -> list[Series]:
-    drawn = ([cell for cell in series if not cell.emulated] for series in view.series)
+    drawn = ([cell for cell in series if cell.counts] for series in view.series)
     return [series for series in drawn if series and "cores" in series[0].cell.factors]
 
 

@@ -2,25 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import median
 
 from tlslab.analysis.estimates import WATCH_S
+from tlslab.analysis.limits import LIMITS
 from tlslab.analysis.metrics import cores_of
 from tlslab.analysis.results import grouped
-from tlslab.analysis.words import DRIVE, SIZE, Namer, count, listed, on_cores, percent, scenario_of
-from tlslab.model.summary import CellSummary, Summary
+from tlslab.analysis.words import DRIVE, SIZE, Namer, errors_of, listed, on_cores, scenario_of
+from tlslab.model.summary import CellSummary, Percentiles, Summary
 
-ORIGINS = {
-    "synthetic": "Synthetic data: these figures were made up by a program. Nothing was measured.",
-    "imported": "Imported data: these figures were measured elsewhere, and tlslab has no evidence "
-    "of what was negotiated or of who did the work.",
-    "mixed": "Some of these runs were not measured by tlslab. Their names say which.",
-}
 STATUSES = {
     "ok": "measured, and the evidence agrees with what was asked",
     "client-limited": "the generator was the limit, so the rate is a lower bound",
-    "overloaded": "more was offered than the server could serve; its latency would only show how "
-    "long the trial was",
+    "overloaded": "more was offered than the server could serve, so its latency is only the "
+    "length of the trial",
     "fallback": "the engine did none of the work, so it has no result",
     "unsupported": "this combination cannot work, and was not run",
     "unavailable": "it needs hardware or a program that the host lacks",
@@ -29,8 +23,8 @@ STATUSES = {
 }
 NOTES = {
     "shared-cores": "two of the trial's roles shared a core; left out of fits and sizing",
-    "lower-bound": "the server was not seen saturated, so it can do at least this rate; left out "
-    "of fits and sizing",
+    "lower-bound": "it was not seen saturated and undisturbed, so it can do at least this rate; "
+    "left out of fits and sizing",
     "disturbed": "other programs took its cores in every trial, so its rate is too low, and its "
     "CPU time and latency may be too high",
     "no-client-certificate": "the server asked for a client certificate and none was sent, so "
@@ -38,7 +32,8 @@ NOTES = {
     "noisy": "the interval is wide, or the host's speed varied",
     "unsteady": "the rate never settled",
     "partial": "the engine did under 95% of an operation that it took on",
-    "failed-trials": "some trials failed, and are left out of the figures",
+    "little-work": "the engine did under half of the work that it took on; never ranked or sized",
+    "failed-trials": "it failed in some trials, which are left out of the figures",
     "emulated": "a stand-in played the device; never ranked, fitted or drawn",
     "added-delay": "the CPU did the work after a delay that was set, to test the analysis",
     "imported": "measured elsewhere, with no evidence",
@@ -50,8 +45,9 @@ COVERS = {
     "full-handshake": "the handshake, with the client's public-key work",
     "request": "the request only, without the handshake",
 }
-#: The share of CPU time lost to others, in a typical cell, that spoils a whole run.
-_DISTURBED = 0.1
+#: The limits that a reader would not guess, and that are therefore named beside the figure.
+_TELLING_LIMITS = ("cpu-quota", "server-thread", "listen-queue")
+OVERLOAD = "An overloaded cell has no latency: its queue grew for as long as the trial lasted."
 #: What cannot run hides no cell that did.
 _URGENCY = (
     *("failed", "fallback", "overloaded", "client-limited"),
@@ -67,21 +63,6 @@ class Reason:
     logs: str | None
 
 
-def warnings_of(summary: Summary) -> list[str]:
-    """What qualifies the whole run."""
-    found = [ORIGINS[summary.origin]] if summary.origin in ORIGINS else []
-    found += summary.caveats
-    if pending := sum(cell.status == "pending" for cell in summary.cells):
-        found.append(
-            f"The run is not complete: {pending} of {count(len(summary.cells), 'cell')} "
-            f"{'is' if pending == 1 else 'are'} not yet measured. Complete it with --resume."
-        )
-    found += _disturbance(summary.cells)
-    if drifted := sum(len(stack.drift) for stack in summary.stacks.values()):
-        found.append(f"The stack differs from its lock in {count(drifted, 'package')}.")
-    return found
-
-
 def widening_of(summary: Summary) -> str:
     if summary.spell_allowance < 0.02:
         return ""
@@ -93,7 +74,7 @@ def widening_of(summary: Summary) -> str:
 
 def reasons_of(cells: Sequence[CellSummary], namer: Namer) -> list[Reason]:
     """Each reason once, with the cells that it holds for, the most urgent first."""
-    explained = [cell for cell in cells if cell.reason and cell.status != "pending"]
+    explained = [c for c in cells if c.reason and (c.status != "pending" or c.trials_lost)]
     series = grouped(cells, _line)
     found = []
     for (status, text), same in grouped(explained, lambda c: (c.status, c.reason or "")).items():
@@ -109,7 +90,7 @@ def reasons_of(cells: Sequence[CellSummary], namer: Namer) -> list[Reason]:
 
 def urgency(cell: CellSummary) -> tuple[int, int]:
     """Least for the cell that most needs a look."""
-    return _URGENCY.index(cell.status), -len(cell.notes)
+    return _URGENCY.index(cell.status), -len(tags_of(cell))
 
 
 def caveats_of(cells: Iterable[CellSummary]) -> dict[str, str]:
@@ -117,27 +98,24 @@ def caveats_of(cells: Iterable[CellSummary]) -> dict[str, str]:
 
 
 def notes_of(cells: Iterable[CellSummary]) -> dict[str, str]:
-    used = {note for cell in cells for note in cell.notes}
-    return {note: meaning for note, meaning in NOTES.items() if note in used}
+    used = {tag for cell in cells for tag in tags_of(cell)}
+    meanings = [*NOTES.items(), *LIMITS.items()]
+    return {tag: meaning for tag, meaning in meanings if tag in used}
+
+
+def tags_of(cell: CellSummary) -> list[str]:
+    """What stands beside its status: its notes, an unusual limit, and its errors."""
+    limit = cell.limited_by if cell.limited_by in _TELLING_LIMITS else ""
+    return list(filter(None, [*cell.notes, limit, errors_of(cell)]))
+
+
+def latency_of(cell: CellSummary) -> Percentiles | None:
+    return None if cell.overloaded else cell.latency_ms
 
 
 def load_of(cell: CellSummary) -> str:
     rate = cell.cell["rate"]
     return f"{rate:,.10g}/s" if isinstance(rate, int | float) else rate
-
-
-def _disturbance(cells: Sequence[CellSummary]) -> list[str]:
-    taken = [
-        (cell.metric("other_load_share") or 0) + (cell.metric("steal_share") or 0)
-        for cell in cells
-        if cell.measured
-    ]
-    if not taken or median(taken) < _DISTURBED:
-        return []
-    return [
-        f"The host was busy: other programs or guests took about {percent(min(median(taken), 1))} "
-        "of its CPUs, so the rates are too low. Measure again on a quiet one."
-    ]
 
 
 def _line(cell: CellSummary) -> str:

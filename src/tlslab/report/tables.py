@@ -7,9 +7,12 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from tlslab.analysis.differences import phrases
 from tlslab.analysis.factors import agreement, on_fewest_cores
 from tlslab.analysis.limits import scaling_sentence
 from tlslab.analysis.words import (
+    BOUND_SIGNS,
+    BOUND_WORDS,
     MISSING,
     WORKLOAD,
     count,
@@ -24,11 +27,11 @@ from tlslab.analysis.words import (
     who_did_what,
 )
 from tlslab.model.cell import Cell
-from tlslab.model.summary import CellSummary, Comparison, Need, Percentiles
-from tlslab.report.bars import INITIAL_WINDOW_BYTES, sized_cells, sources_of
+from tlslab.model.summary import CellSummary, Comparison, Difference, Need, Percentiles
+from tlslab.report.bars import INITIAL_WINDOW_BYTES, handshake_sizes, sources_of
 from tlslab.report.counters import listing
 from tlslab.report.panels import efficiencies, offered
-from tlslab.report.remarks import COVERS, load_of
+from tlslab.report.remarks import COVERS, latency_of, load_of, tags_of
 from tlslab.report.view import View, by_series
 
 Row = dict[str, str]
@@ -40,6 +43,7 @@ _PROSE = (
     "negotiated",
     "counters per trial",
     "against",
+    "also differs in",
     "operations by back end",
     "batches by size",
 )
@@ -93,7 +97,7 @@ def table(rows: Iterable[Row]) -> Table:
     names = dict.fromkeys(name for row in rows for name in row)
     kept = [name for name in names if any(row.get(name, "") not in ("", MISSING) for row in rows)]
     columns = {n: "prose" if n in _PROSE else "name" if n in _NAMES else "figure" for n in kept}
-    return Table(columns, [[row.get(name) or MISSING for name in kept] for row in rows])
+    return Table(columns, [[_signed(row.get(name) or MISSING) for name in kept] for row in rows])
 
 
 def tight_table(rows: Iterable[Row]) -> Table:
@@ -157,13 +161,21 @@ def latency_table(view: View, open_loop: bool) -> Table:
         | {"offered/s": number(offered(cell) or None)}
         | {"achieved/s": rate_of(cell) if open_loop else ""}
         | {"connections": exact(cell.load.connections) if cell.load and not open_loop else ""}
-        | {f"{name} ms": number(value) for name, value in _points(cell.latency_ms).items()}
-        | {"wait p50 / p99": pair(cell.wait_ms), "service p50 / p99": pair(cell.service_ms)}
+        | _latencies(cell)
         | {"errors": percent(cell.metric("error_share")), "status": status_of(cell)}
         | {"covers": (cell.load.latency_covers or "") if cell.load else ""}
         for cell in view.measured
         if cell.latency_ms and bool(offered(cell)) == open_loop
     )
+
+
+def _latencies(cell: CellSummary) -> Row:
+    if not (latency := latency_of(cell)):
+        return {}
+    parts = {"full": cell.full_latency_ms, "resumed": cell.resumed_latency_ms}
+    parts |= {"wait": cell.wait_ms, "service": cell.service_ms}
+    row = {f"{name} ms": number(value) for name, value in _points(latency).items()}
+    return row | {f"{name} p50 / p99": pair(part) for name, part in parts.items()}
 
 
 def latency_covers(view: View) -> list[str]:
@@ -175,12 +187,12 @@ def latency_covers(view: View) -> list[str]:
 def bytes_table(view: View) -> Table:
     return table(
         {
-            "scenario": name,
-            "server sends": exact(sent := cell.metric("server_handshake_bytes")),
-            "client sends": exact(cell.metric("client_handshake_bytes")),
-            "room left in the window": exact(INITIAL_WINDOW_BYTES - (sent or 0)),
+            "scenario": sizes.name,
+            "server sends": exact(sizes.server),
+            "client sends": exact(sizes.client),
+            "room left in the window": exact(INITIAL_WINDOW_BYTES - sizes.server),
         }
-        for name, cell in sized_cells(view).items()
+        for sizes in handshake_sizes(view)
     )
 
 
@@ -205,7 +217,7 @@ def ratios_table(view: View) -> Table:
         | {"against": _against(view, found), "rate": times(found.rate_ratio)}
         | {"server CPU": times(found.server_cpu_ratio)}
         | {"all CPU": times(found.total_cpu_ratio) * _differs(found)}
-        | {"ratio": _kind_of_ratio(found)}
+        | {"ratio": _kind_of_ratio(found), "also differs in": phrases(found.also_differs)}
         for found in on_fewest_cores(view.summary.comparisons)
         if found.cell.id in view.by_id
     )
@@ -213,6 +225,7 @@ def ratios_table(view: View) -> Table:
 
 def speedups_table(view: View) -> Table:
     rows: dict[str, Row] = {}
+    apart: dict[str, list[Difference]] = {}
     for found in view.summary.speedups:
         if cell := view.by_id.get(found.cell.id):
             row = rows.setdefault(cell.cell.id, names(view, cell) | {"against openssl": ""})
@@ -221,7 +234,8 @@ def speedups_table(view: View) -> Table:
             else:
                 row["against the best software"] = times(found.merit_ratio)
                 row["which is"] = against(view, found.cell, found.baseline)
-    return table(rows.values())
+            apart.setdefault(cell.cell.id, []).extend(found.also_differs)
+    return table(row | {"also differs in": phrases(apart[key])} for key, row in rows.items())
 
 
 def sizing_table(view: View) -> Table:
@@ -259,6 +273,15 @@ def names(view: View, cell: CellSummary, *skip: str) -> Row:
     }
 
 
+def _signed(text: str) -> str:
+    """A table gives a bound by its sign."""
+    if text.startswith("at "):
+        for bound in ("lower", "upper"):
+            if text.startswith(BOUND_WORDS[bound]):
+                return f"{BOUND_SIGNS[bound]} {text.removeprefix(BOUND_WORDS[bound])}"
+    return text
+
+
 def _stacked(text: str) -> str:
     found = None if isinstance(text, Markup) else _WITH_INTERVAL.fullmatch(text)
     return Markup("{} <small>{}</small>").format(*found.groups()) if found else text
@@ -269,11 +292,11 @@ def _series(view: View, series: Cell) -> Row:
 
 
 def rate_of(cell: CellSummary) -> str:
-    return "≥ " * (cell.status == "client-limited") + figure(cell.rate)
+    return figure(cell.rate)
 
 
 def status_of(cell: CellSummary) -> str:
-    return ", ".join([cell.status, *cell.notes])
+    return ", ".join([cell.status, *tags_of(cell)])
 
 
 def _trials(cell: CellSummary) -> str:
@@ -300,7 +323,8 @@ def against(view: View, cell: Cell, baseline: Cell) -> str:
 def _against(view: View, found: Comparison) -> str:
     if found.varies in ("scenario", "engine"):
         return against(view, found.cell, found.baseline)
-    return f"{found.varies}={factor_of(found.baseline, found.varies)}"
+    joint = " " if found.varies == "template" else "="
+    return f"{found.varies}{joint}{factor_of(found.baseline, found.varies)}"
 
 
 def _differs(found: Comparison) -> bool:

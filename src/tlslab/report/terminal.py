@@ -10,14 +10,15 @@ from tlslab.analysis.crossovers import size_of
 from tlslab.analysis.metrics import REQUESTS
 from tlslab.analysis.results import grouped
 from tlslab.analysis.words import (
+    BOUND_SIGNS,
     MISSING,
     SIZE,
     Namer,
     division_of_work,
     engine_of,
-    figure,
     has_workload,
     number,
+    on_cores,
     own_part,
     size,
     unit_of,
@@ -25,8 +26,20 @@ from tlslab.analysis.words import (
 )
 from tlslab.model.cell import HANDSHAKE
 from tlslab.model.summary import Answer, CellSummary, Estimate, Summary
+from tlslab.report.banners import resume_command, unfinished, warnings_of
+from tlslab.report.bars import window_remark
 from tlslab.report.columns import Columns, Row
-from tlslab.report.remarks import COVERS, load_of, notes_of, reasons_of, warnings_of, widening_of
+from tlslab.report.remarks import (
+    COVERS,
+    OVERLOAD,
+    latency_of,
+    load_of,
+    notes_of,
+    reasons_of,
+    tags_of,
+    widening_of,
+)
+from tlslab.report.tables import pair
 
 #: An interval this wide is far from symmetric, so its ends are given.
 _LOPSIDED = 0.5
@@ -53,6 +66,12 @@ def _parts(summary: Summary) -> Iterator[RenderableType]:
     engine_width = min(max((len(engine_of(cell.cell)) for cell in cells), default=0), 15)
     blocks = grouped(cells, lambda c: (c.cell.subject, namer.setting(c.cell, SIZE, "depth")))
     said = _sentences(summary)
+    if lacking := unfinished(summary):
+        folder = summary.folder or "."
+        where = " in its folder" if folder == "." else ""
+        yield _text(f"{lacking} To finish it, type this{where}:", "bold yellow")
+        yield _indented(resume_command(folder))
+        yield Text()
     for (subject, setting), block in blocks.items():
         yield Text.assemble(_text(subject, "bold"), _text(f"  {setting}" if setting else ""))
         for rows in grouped(block, lambda cell: cell.cell["rate"] == "peak").values():
@@ -101,7 +120,7 @@ def _table(cells: Sequence[CellSummary], engine_width: int, varying: Sequence[st
     for same in grouped(zip(cells, figures, strict=True), lambda pair: _row_key(pair[0])).values():
         cell, row = same[0]
         row = row | {name: _range(name, [r for _, r in same]) for name in _SWEPT if name in row}
-        name, notes = _printable(engine_of(cell.cell)), list(map(_printable, cell.notes))
+        name, notes = _printable(engine_of(cell.cell)), list(map(_printable, tags_of(cell)))
         texts = [_printable(row.get(column, MISSING)) for column in columns]
         rows.append(Row(name, texts, cell.status, _STYLES.get(cell.status, "dim"), notes))
     return Columns(Row("engine", columns, "status"), rows, max(engine_width, 6))
@@ -122,16 +141,16 @@ def _range(name: str, rows: Sequence[dict[str, str]]) -> str:
 
 def _figures(cell: CellSummary, varying: Sequence[str]) -> dict[str, str]:
     row = {"cores": str(cell.cell.cores)} if "cores" in cell.cell.factors else {}
-    rate = "≥" * (cell.status == "client-limited") + _brief(cell.rate)
+    rate = _brief(cell.rate)
     if cell.cell.kind != HANDSHAKE:
         return _primitive(cell, row, rate, varying)
     counted = {"handshakes/s" if not has_workload(cell.cell) else "conn./s": rate}
     if cell.cell["rate"] != "peak":
-        p50, p99 = (number(getattr(cell.latency_ms, point, None)) for point in ("p50", "p99"))
+        p50, p99 = (number(getattr(latency_of(cell), point, None)) for point in ("p50", "p99"))
         return row | {"load": load_of(cell)} | counted | {"p50 ms": p50, "p99 ms": p99}
     row |= counted | {"server CPU": _brief(cell.server_cpu_us)}
     if has_workload(cell.cell):
-        return row | {"requests/s": number(cell.metric(REQUESTS))}
+        return row | {"requests/s": _signed(cell.metrics.get(REQUESTS))}
     return row | {"client CPU": number(cell.client_cpu_us.value if cell.client_cpu_us else None)}
 
 
@@ -148,14 +167,16 @@ def _primitive(
 
 
 def _brief(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return MISSING
-    if estimate.half_width is None:
-        return number(estimate.value)
+    if estimate is None or estimate.half_width is None:
+        return _signed(estimate)
     if estimate.half_width >= _LOPSIDED:
-        return figure(estimate)
+        return f"{_signed(estimate)} ({number(estimate.low)}–{number(estimate.high)})"
     margin = f"±{estimate.half_width:.0%}"
-    return f"{number(estimate.value)} {margin:>4}"
+    return f"{_signed(estimate)} {margin:>4}"
+
+
+def _signed(estimate: Estimate | None) -> str:
+    return BOUND_SIGNS[estimate.bound] + number(estimate.value) if estimate else MISSING
 
 
 def _remarks(cells: Sequence[CellSummary]) -> list[str]:
@@ -169,7 +190,22 @@ def _remarks(cells: Sequence[CellSummary]) -> list[str]:
         for cell in cells
         if cell.load and cell.load.mode == "open" and cell.load.latency_covers
     ]
+    remarks += [OVERLOAD for cell in cells if cell.overloaded]
+    remarks += filter(None, map(_full_and_resumed, cells))
+    largest = max(cells, key=lambda cell: cell.metric("server_handshake_bytes") or 0)
+    remarks += filter(None, [window_remark(largest)])
     return list(dict.fromkeys([*remarks, *(cell.caveat for cell in cells if cell.caveat)]))
+
+
+def _full_and_resumed(cell: CellSummary) -> str:
+    """At the peak rate latency is mostly queueing, which the terminal leaves out."""
+    full, resumed = cell.full_latency_ms, cell.resumed_latency_ms
+    if not (full and resumed and latency_of(cell)) or cell.cell["rate"] == "peak":
+        return ""
+    return (
+        f"{engine_of(cell.cell)}{on_cores(cell.cell)} at {load_of(cell)}: p50 / p99 is "
+        f"{pair(full)} ms for full handshakes, and {pair(resumed)} ms for resumed ones."
+    )
 
 
 def _indented(text: str, style: str = "") -> Padding:

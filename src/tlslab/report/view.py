@@ -17,7 +17,7 @@ from tlslab.report.chart import STYLES, marker
 from tlslab.report.remarks import caveats_of
 
 #: A figure that carries one of these notes is never shown without it.
-LABELS = ("synthetic", "imported", "emulated", "added-delay", "partial")
+LABELS = ("synthetic", "imported", "emulated", "added-delay", "partial", "little-work")
 #: The factors that `View.title` names, and a line's label therefore need not.
 IN_TITLES = (SIZE, *WORKLOAD)
 
@@ -41,18 +41,18 @@ class View:
         self.subject = "scenario" if handshakes else "primitive"
         self.unit = unit_of(cell.cell for cell in self.cells)
         self.namer = Namer([cell.cell for cell in self.cells])
-        self.caveats = caveats_of(summary.cells)
+        self.caveats = caveats_of(self.cells)
         self.measured = [cell for cell in self.cells if cell.measured]
-        #: An emulated device's figures are in the tables, labelled, and in no chart.
-        self.drawn = [cell for cell in self.measured if not cell.emulated]
+        #: Figures that do not count are in the tables, labelled, and in no chart.
+        self.drawn = [cell for cell in self.measured if cell.counts]
         self.has_open_loop = any(cell.cell["rate"] != "peak" for cell in self.cells)
         self.by_id = {cell.cell.id: cell for cell in self.cells}
         peaks = [cell for cell in self.measured if cell.cell["rate"] == "peak"]
         #: The measured peak-rate cells, series by series, and the one that stands for each.
         self.series = by_series(cell for cell in peaks if cell.rate)
-        self.leading = [next((c for c in series if c.clean), series[0]) for series in self.series]
+        self.leading = [max(series, key=lambda c: (c.capacity, c.counts)) for series in self.series]
         self.first_of = {cell.cell.without("cores").id: cell for cell in self.leading}
-        self.leading = [cell for cell in self.leading if not cell.emulated]
+        self.leading = [cell for cell in self.leading if cell.counts]
         self.scaling = [fit for fit in summary.scaling if fit.cell.id in self.first_of]
         self.fewest_cores = min((cores_of(cell.cell) for cell in self.leading), default=0)
         self._looks = self._choose_looks()

@@ -1,9 +1,11 @@
 """The tables of workloads, key servers and offload."""
 
+from tlslab.analysis.differences import phrases
 from tlslab.analysis.metrics import BODY_BYTES, FULL_RATE, KEY_SERVER_CPU, KEY_SERVER_WAIT, REQUESTS
 from tlslab.analysis.ratios import BASELINES
 from tlslab.analysis.words import (
     WORKLOAD,
+    brief,
     duration,
     figure,
     has_workload,
@@ -16,6 +18,7 @@ from tlslab.analysis.words import (
 from tlslab.model.cell import OPTION
 from tlslab.model.summary import CellSummary
 from tlslab.report.counters import offload_row
+from tlslab.report.remarks import latency_of
 from tlslab.report.tables import (
     Row,
     Table,
@@ -36,6 +39,7 @@ def reach_table(view: View) -> Table:
         | {"full handshakes alone": times(found.handshake_gain), "requests": times(found.gain)}
         | {"reaches the application": share(found.share)}
         | {"limited by": found.limited_by.replace("unknown", "")}
+        | {"also differs in": phrases(found.also_differs)}
         for found in sorted(view.summary.reach, key=lambda r: (r.varies, r.cell.subject))
     )
 
@@ -46,7 +50,9 @@ def workloads_table(view: View) -> Table:
         | {"connections/s": rate_of(cell), "full handshakes/s": figure(cell.metrics.get(FULL_RATE))}
         | {"resumed": percent(cell.metric("resumed_share"))}
         | {"requests/s": figure(cell.metrics.get(REQUESTS))}
-        | {"MB/s": number((cell.metric(BODY_BYTES) or 0) / 1e6 or None)}
+        | {"MB/s": _megabytes(cell)}
+        | {"full p50 / p99 ms": "" if cell.overloaded else pair(cell.full_latency_ms)}
+        | {"resumed p50 / p99 ms": "" if cell.overloaded else pair(cell.resumed_latency_ms)}
         | {"request p50 / p99 ms": pair(cell.request_ms)}
         | {"back end µs": number(cell.metric("backend_cpu_us"))}
         | {"back end busy": percent(cell.metric("backend_busy_share"))}
@@ -62,7 +68,7 @@ def key_server_table(view: View) -> Table:
         | {"server µs": figure(cell.server_cpu_us)}
         | {"key server µs": figure(cell.metrics.get(KEY_SERVER_CPU))}
         | {"both µs": figure(cell.total_cpu_us), "measured/s": rate_of(cell)}
-        | {"charged for both": number(cell.charged_per_s.value) * (cell.cell["rate"] == "peak")}
+        | {"charged for both": brief(cell.charged_per_s) * (cell.cell["rate"] == "peak")}
         | {"round trip": duration(cell.metrics.get(KEY_SERVER_WAIT))}
         | {"p50 / p99 added ms": _added(view, cell)}
         | {"key server busy": percent(cell.metric("key_server_busy_share"))}
@@ -82,11 +88,15 @@ def _apart(view: View, cell: CellSummary) -> Row:
     return names(view, cell, *WORKLOAD) | {"workload": workload_of(cell.cell)}
 
 
+def _megabytes(cell: CellSummary) -> str:
+    return brief(cell.metrics[BODY_BYTES].times(1e-6)) if cell.metric(BODY_BYTES) else ""
+
+
 def _added(view: View, cell: CellSummary) -> str:
     """Against OpenSSL with its own key. Latency compares only at an equal offered rate."""
     options = (name for name in cell.cell.factors if name.startswith(OPTION))
     plain = view.by_id.get(cell.cell.without(*options).changed(engine=BASELINES["engine"]).id)
-    if isinstance(cell.cell["rate"], str) or not (plain and plain.latency_ms and cell.latency_ms):
+    own, other = latency_of(cell), latency_of(plain) if plain else None
+    if isinstance(cell.cell["rate"], str) or not (own and other):
         return ""
-    own, other = cell.latency_ms, plain.latency_ms
     return f"{number(own.p50 - other.p50)} / {number(own.p99 - other.p99)}".replace("-", "−")

@@ -1,0 +1,50 @@
+"""A trial of format 1, judged again by the evidence that it stored.
+
+That format called a figure `ok` unless a check caught a fault. The stored line is never changed.
+"""
+
+from tlslab.model.causes import Cause
+from tlslab.model.cell import HANDSHAKE
+from tlslab.model.trial import DISTURBED, LOWER_BOUND, MEASURED, SATURATED, Trial
+
+#: The kernel counts CPU time in ticks, so a full server can seem a little more than full.
+_OVER_FULL = 1.15
+#: Cores that did less than this in all, for anyone, were not the limit.
+_FULL = 0.8
+_HEAVY_OTHER_LOAD = 0.25
+
+
+def judged_again(trial: Trial) -> Trial:
+    if trial.format != 1 or trial.purpose != "measurement" or trial.status not in MEASURED:
+        return trial
+    if "imported" in trial.notes:
+        return trial
+    trial = trial.model_copy(update={"notes": list(trial.notes)})
+    # A target on the generator's own host was counted among the other programs.
+    if "cores" in trial.cell.factors and _share(trial, "other_load") > _HEAVY_OTHER_LOAD:
+        trial.notes.append(DISTURBED)
+    if trial.cell.kind == HANDSHAKE:
+        _judge_server(trial)
+    return trial
+
+
+def _judge_server(trial: Trial) -> None:
+    busy = trial.metrics.get("server_busy_share")
+    if busy is not None and busy > _OVER_FULL:
+        trial.status, trial.cause = "failed", Cause.LEFT_CORES
+        trial.reason = f"{trial.cause.sentence} It used more CPU time than they hold."
+        return
+    taken = sum(_share(trial, by) for by in ("server_busy", "steal", "softirq", "other_load"))
+    idle = busy is not None and taken < _FULL and "shared-cores" not in trial.notes
+    if idle and trial.limited_by == "server-cpu":
+        trial.limited_by = "unknown"
+    saturated = trial.limited_by in SATURATED
+    if trial.cell["rate"] == "peak":
+        if not saturated:
+            trial.notes.append(LOWER_BOUND)
+    elif trial.status == "client-limited" and saturated:
+        trial.status, trial.cause = "overloaded", Cause.OVERLOADED
+
+
+def _share(trial: Trial, name: str) -> float:
+    return trial.metrics.get(f"{name}_share") or 0.0
