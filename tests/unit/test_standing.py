@@ -7,7 +7,7 @@ import shlex
 import pytest
 from synthetic import scenario_named, synthetic_run
 from synthetic_offload import primitive_run, workload_run
-from synthetic_trials import CELL, FALCON, only_cell, run_of, said, sweep, trial, written
+from synthetic_trials import CELL, FALCON, only_cell, printed, run_of, said, sweep, trial, written
 
 from tlslab.analysis import knee_of, summarise
 from tlslab.analysis.merge import merge
@@ -181,13 +181,16 @@ def test_errors_failed_trials_and_a_missing_certificate_are_beside_the_figure(tm
     ("kept", "lacking"),
     [(0, "1 of 1 cell is not yet measured"), (2, "1 of 1 cell is short of repeats")],
 )
-def test_an_unfinished_run_begins_with_the_command_that_finishes_it(tmp_path, kept, lacking):
+def test_an_unfinished_run_begins_with_the_command_that_finishes_it(
+    tmp_path_factory, kept, lacking
+):
     lost = trial("failed", notes=["host-fault"], reason="The disk is full.")
-    folder = tmp_path / "my run"
+    folder = tmp_path_factory.mktemp("my run")
     page, table = shown(folder, *thrice()[:kept], lost, study={"repeats": 3})
     opening = f"The run is not complete: {lacking} and 1 trial was lost to the host."
     assert table.startswith(opening)
-    assert shlex.join(["tlslab", "run", "--resume", "--out", str(folder)]) in table
+    typed = table.replace("\\ ", "").partition("type this: ")[2].partition("rsa2k")[0]
+    assert shlex.split(typed) == ["tlslab", "run", "--resume", "--out", str(folder)]
     assert (
         page.index(opening)
         < page.index("tlslab run --resume --out .")
@@ -195,7 +198,7 @@ def test_an_unfinished_run_begins_with_the_command_that_finishes_it(tmp_path, ke
     )
     assert ("The disk is full." in page) == (not kept)
     assert "failed" not in table
-    assert str(tmp_path) not in page + (folder / "summary.json").read_text()
+    assert str(folder) not in page + (folder / "summary.json").read_text()
 
 
 def test_a_run_that_made_up_for_what_it_lost_is_complete(tmp_path):
@@ -236,6 +239,14 @@ def test_a_comparison_says_what_else_differs(tmp_path):
 def test_cells_with_and_without_tickets_are_not_shown_together_in_silence(tmp_path, shares, told):
     trials = [trial(cell=CELL.changed(resumed=share)) for share in shares]
     assert all(("session tickets on" in text) == told for text in shown(tmp_path, *trials))
+
+
+def test_no_note_is_split_beside_wide_figures():
+    notes = ["disturbed", "lower-bound", "partial", "no-client-certificate"]
+    wild = [trial(rate=r, metrics={"server_cpu_us": 1e6 / r}, notes=notes) for r in (100, 900)]
+    lines = printed(summarise(run_of(*wild))).partition("\n\n")[0].splitlines()
+    assert max(map(len, lines)) <= 80
+    assert set(notes) <= set(" ".join(lines).split())
 
 
 def test_two_templates_are_compared():

@@ -42,18 +42,21 @@ class Columns:
 
     def _lines(self, row: Row, widths: Sequence[int], room: int) -> Iterator[list[Segment]]:
         figures = "".join(f"{_GAP}{text:>{n}}" for text, n in zip(row.figures, widths, strict=True))
-        room -= 2 * len(_GAP) + self.name_width + len(figures)
         name = row.name
         if cell_len(name) > self.name_width:
             yield [Segment(_GAP + name)]
             name = ""
-        verdicts = [[Segment(row.status, Style.parse(row.style))]]
-        for note in row.notes:
-            if sum(part.cell_length for part in verdicts[-1]) + 1 + cell_len(note) > room:
-                verdicts.append([Segment(note, _NOTE)])
-            else:
-                verdicts[-1].append(Segment(f" {note}", _NOTE))
         start = _GAP + name + " " * (self.name_width - cell_len(name)) + figures + _GAP
-        for verdict in verdicts:
-            yield [Segment(start, _DIM if row is self.heading else None), *verdict]
-            start = " " * cell_len(start)
+        status = Segment(row.status, Style.parse(row.style))
+        line = [Segment(start, _DIM if row is self.heading else None), status]
+        # Further lines start under the status if the notes fit there, and otherwise further left.
+        widest = max(map(cell_len, row.notes), default=0)
+        needed = cell_len(" ".join(row.notes)) if len(row.notes) > 2 else widest
+        indent = " " * max(min(cell_len(start), room - needed), 2 * len(_GAP))
+        for note in row.notes:
+            if sum(part.cell_length for part in line) + 1 + cell_len(note) > room:
+                yield line
+                line = [Segment(indent), Segment(note, _NOTE)]
+            else:
+                line.append(Segment(f" {note}", _NOTE))
+        yield line

@@ -41,6 +41,7 @@ from tlslab.report.remarks import (
 )
 from tlslab.report.tables import pair
 
+_WIDTH = 80
 #: An interval this wide is far from symmetric, so its ends are given.
 _LOPSIDED = 0.5
 _STYLES = {
@@ -70,7 +71,11 @@ def _parts(summary: Summary) -> Iterator[RenderableType]:
         folder = summary.folder or "."
         where = " in its folder" if folder == "." else ""
         yield _text(f"{lacking} To finish it, type this{where}:", "bold yellow")
-        yield _indented(resume_command(folder))
+        command = resume_command(folder)
+        # A line that the terminal wrapped could not be pasted.
+        if len(command) > _WIDTH:
+            command = command.replace("--out ", "--out \\\n", 1)
+        yield from map(_text, command.split("\n", 1))
         yield Text()
     for (subject, setting), block in blocks.items():
         yield Text.assemble(_text(subject, "bold"), _text(f"  {setting}" if setting else ""))
