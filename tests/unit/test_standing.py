@@ -15,6 +15,7 @@ from tlslab.model.folder import Run
 from tlslab.model.histogram import Histogram
 from tlslab.model.primitive import CAVEATS
 from tlslab.model.scenario import Scenario
+from tlslab.model.stack import Artifact
 from tlslab.model.trial import Load, Performed
 
 CARD = CELL.changed(engine="card")
@@ -247,6 +248,14 @@ def test_no_note_is_split_beside_wide_figures():
     lines = printed(summarise(run_of(*wild))).partition("\n\n")[0].splitlines()
     assert max(map(len, lines)) <= 80
     assert set(notes) <= set(" ".join(lines).split())
+
+
+@pytest.mark.parametrize(("version", "told"), [("0.1.0", False), ("0.23.31", True)])
+def test_tlslabs_own_version_is_never_given_as_a_librarys(tmp_path, version, told):
+    run = synthetic_run(tmp_path, scenarios=["rsa2k"], factors={"server": ["rustls"]})
+    run.info.stacks["default"].programs["rustls"] = Artifact(path="", version=version, sha256="")
+    text = written(run)[0].text
+    assert (f"rustls {version}" in text, f"from tlslab {version}" in text) == (told, not told)
 
 
 def test_two_templates_are_compared():

@@ -105,6 +105,7 @@ def render_page(summary: Summary, runs: Sequence[Run]) -> str:
         "published": published_figures(),
         "topics": _TOPICS,
         "emphasise": _emphasise,
+        "is_ours": lambda version: _is_ours(version, summary),
     }
     parts = {"bars": bars, "panels": panels, "remarks": remarks, "tables": tables, "words": words}
     parts |= {"primitive_panels": primitive_panels, "primitive_tables": primitive_tables}
@@ -122,6 +123,11 @@ def _emphasise(sentence: str) -> Markup:
     return Markup(_FIGURE.sub(figure, str(Markup.escape(sentence))))
 
 
+def _is_ours(version: str, summary: Summary) -> bool:
+    """Older stacks give the version of tlslab's wrapper under the name of the library in it."""
+    return version in summary.tlslab_version.split(", ")
+
+
 def _facts(view: View, runs: Sequence[Run]) -> list[str]:
     """The line under the title: what all of the figures share."""
     summary = view.summary
@@ -133,6 +139,7 @@ def _facts(view: View, runs: Sequence[Run]) -> list[str]:
     for factor in ("server", "generator"):
         for name in dict.fromkeys(cell.cell.text(factor) for cell in view.cells):
             known = {version[name] for version in versions if name in version}
+            known = {version for version in known if not _is_ours(version, summary)}
             if name != "unknown" and versions:
                 facts.append(f"{name} {known.pop()}" if len(known) == 1 else name)
     facts += [
