@@ -258,9 +258,24 @@ def test_tlslabs_own_version_is_never_given_as_a_librarys(tmp_path, version, tol
     assert (f"rustls {version}" in text, f"from tlslab {version}" in text) == (told, not told)
 
 
+def test_a_comparison_across_runs_says_that_one_had_its_own_template():
+    plain = synthetic_run("a", scenarios=["rsa2k"], cores=[1])
+    own = synthetic_run("b", scenarios=["rsa2k"], cores=[1], templates={"haproxy": "private-word"})
+    summary = summarise(merge([plain, own]))
+    assert re.search(r"config \(own, .+ against built in\)", said(summary, "comparison"))
+    assert "private-word" not in summary.model_dump_json()
+
+
 def test_two_templates_are_compared():
-    summary = summarise(run_of(*thrice(), *thrice(rate=800, cell=CELL.changed(template=2))))
+    summary = summarise(
+        run_of(
+            *thrice(),
+            *thrice(rate=800, cell=CELL.changed(template=2)),
+            templates={"haproxy": "a", "haproxy.2": "b"},
+        )
+    )
     assert said(summary, "comparison").startswith("Template 2 against template 1: 0.80× the rate")
+    assert summary.comparisons[0].also_differs == []
     assert {answer.setting for answer in summary.answers} >= {"template 1", "template 2"}
 
 

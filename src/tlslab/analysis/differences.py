@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
+from tlslab.analysis.compare_differences import template_digest
+from tlslab.analysis.merge import in_run
 from tlslab.analysis.results import Result, grouped
 from tlslab.analysis.words import PLACE, engine_of, factor_of, listed
 from tlslab.model.cell import HANDSHAKE, OPTION, Cell
 from tlslab.model.run import RunInfo
 from tlslab.model.summary import Difference
 
-_BUILD = "the server's build"
+_BUILD, _CONFIG = "the server's build", "the server's config"
 #: A sentence names its baseline by these.
 _IN_NAMES = ("engine", "depth", "workers")
 _TICKETS = (
@@ -18,14 +20,20 @@ _TICKETS = (
 
 
 def conditions_of(cell: Cell, info: RunInfo) -> dict[str, str]:
-    """What a cell's scenario and engine bring with them, and no factor shows."""
+    """What a cell's scenario, engine and template bring with them, and no factor shows."""
     if cell.kind != HANDSHAKE:
         return {}
-    server, scenario = cell.text("server"), info.scenarios.get(cell.subject)
+    run, server = cell.factors.get("run"), cell.text("server")
     programs = info.engines.get(str(cell.factors.get("engine")), {}).get("programs") or {}
-    return {_BUILD: programs.get(server, server)} | (
-        {"cipher": scenario.cipher} if scenario else {}
-    )
+    nth = server if cell["template"] == 1 else f"{server}.{cell['template']}"
+    template = info.templates.get(in_run(run, nth))
+    conditions = {
+        _BUILD: programs.get(server, server),
+        _CONFIG: f"own, {template_digest(template)}" if template else "built in",
+    }
+    if scenario := info.scenarios.get(in_run(run, cell.subject)):
+        conditions["cipher"] = scenario.cipher
+    return conditions
 
 
 def differences(one: Result, other: Result, varies: str) -> list[Difference]:
@@ -35,6 +43,8 @@ def differences(one: Result, other: Result, varies: str) -> list[Difference]:
     mine, theirs = _facts(one, names), _facts(other, names)
     if one.cell["server"] != other.cell["server"]:
         mine.pop(_BUILD, None)
+    if varies == "template":
+        mine.pop(_CONFIG, None)
     return [
         Difference(what=what, own=own, baseline=theirs[what])
         for what, own in mine.items()
@@ -70,7 +80,8 @@ def ticket_caveats(results: Sequence[Result]) -> list[str]:
 
 def _facts(result: Result, factors: Sequence[str]) -> dict[str, str]:
     cell, load = result.cell, result.summary.load
-    facts = {"engine": engine_of(cell)} | {name: str(factor_of(cell, name)) for name in factors}
+    values = {"engine": engine_of(cell)} | {name: factor_of(cell, name) for name in factors}
+    facts = {name: "not known" if value is None else str(value) for name, value in values.items()}
     facts |= result.conditions
     # An open loop's connections are only a cap, and a primitive's are its depth.
     if load and load.mode == "closed" and cell.kind == HANDSHAKE:

@@ -41,6 +41,11 @@ def merge(runs: Sequence[Run]) -> Run:
     return whole
 
 
+def in_run(label: object, name: str) -> str:
+    """The key of one run's scenario or template. `label` is None for a run on its own."""
+    return name if label is None else f"{label}/{name}"
+
+
 def _add(whole: Run, run: Run, label: str) -> None:
     info, merged = run.info, whole.info
     hosts = {name: _adopt(merged.hosts, name, facts, label) for name, facts in info.hosts.items()}
@@ -62,6 +67,9 @@ def _add(whole: Run, run: Run, label: str) -> None:
         merged.study["repeats"][label] = info.study.get("repeats")
     merged.cells += map(placed, info.cells)
     merged.scenarios = info.scenarios | merged.scenarios
+    # Runs may mean different things by one name, which a comparison across them has to say.
+    merged.scenarios |= {in_run(label, name): held for name, held in info.scenarios.items()}
+    merged.templates |= {in_run(label, name): text for name, text in info.templates.items()}
     merged.engines = info.engines | merged.engines
     merged.caveats += [f"{label}: {caveat}" for caveat in info.caveats]
     whole.trials.extend(

@@ -67,8 +67,8 @@ def widening_of(summary: Summary) -> str:
     if summary.spell_allowance < 0.02:
         return ""
     return (
-        "They are widened, because a virtual machine's speed comes in spells that a run of under "
-        f"{WATCH_S} s may miss. More --repeats narrow them."
+        "They are widened, because a virtual machine's speed changes from second to second, which "
+        f"a run of under {WATCH_S} s may miss. More --repeats narrow them."
     )
 
 

@@ -51,8 +51,6 @@ def workloads_table(view: View) -> Table:
         | {"resumed": percent(cell.metric("resumed_share"))}
         | {"requests/s": figure(cell.metrics.get(REQUESTS))}
         | {"MB/s": _megabytes(cell)}
-        | {"full p50 / p99 ms": "" if cell.overloaded else pair(cell.full_latency_ms)}
-        | {"resumed p50 / p99 ms": "" if cell.overloaded else pair(cell.resumed_latency_ms)}
         | {"request p50 / p99 ms": pair(cell.request_ms)}
         | {"back end µs": number(cell.metric("backend_cpu_us"))}
         | {"back end busy": percent(cell.metric("backend_busy_share"))}
