@@ -1,8 +1,9 @@
 """Which rows hold a single measurement, and in what unit."""
 
 import re
+from bisect import bisect
 
-from tlslab.importing.columns import RATE, REQUIRED, STATUS, UNIT, numbers_rows
+from tlslab.importing.columns import RATE, REQUIRED, STATUS, UNIT, is_factor, numbers_rows
 from tlslab.importing.table import Row, Table
 from tlslab.importing.units import refuse_units_in_prose, scale
 from tlslab.model.errors import InputError
@@ -14,13 +15,15 @@ _CENTRES = (
     "|summe|gesamt|gesamtergebnis|ergebnis|mittelwert|durchschnitt|moyenne|promedio"
 )
 _SPREADS = r"st(an)?d?(ard)?\.? ?dev(iation)?|sd|stderr|variance"
+_EXTREMES = "min|max|minimum|maximum"
 _AROUND = r"(?i)(grand |sub-?)?({0})[.:]?( \(.*\)| (of|for|over|across) .*)?"
 #: In place of a name, as in "Average" or a spreadsheet's "openssl Total".
 _SUMMARY_NAME = re.compile(
-    _AROUND.format(f"{_CENTRES}|{_SPREADS}|min|max|minimum|maximum|all|all (engines|scenarios)")
+    _AROUND.format(f"{_CENTRES}|{_SPREADS}|{_EXTREMES}|all|all (engines|scenarios)")
     + r"|.* \(?(total|average|avg|mean|median)\)?"
 )
-_SUMMARY = re.compile(_AROUND.format(f"{_CENTRES}|{_SPREADS}"))
+_CENTRE = re.compile(_AROUND.format(_CENTRES))
+_EXTREME = re.compile(_AROUND.format(_EXTREMES))
 _TOTAL = re.compile(rf"(?i)(grand |sub-?)?({_CENTRES})\b")
 _SPREAD = re.compile(_AROUND.format(_SPREADS))
 _NO_FIGURE = re.compile(r"(?i)[-–—?]*|#?n[/.]?a\.?|nan|null|none")
@@ -36,12 +39,12 @@ def measurements(table: Table) -> list[tuple[Row, float]]:
     """Each such row, with what turns its figure into handshakes a second."""
     refuse_units_in_prose(table)
     summaries = _summary_lines(table)
-    found, left_out, below = [], [], 1.0
+    found, left_out, below, units_line = [], [], 1.0, 0
     for row in table.rows:
         unnamed = not (row["scenario"] or row["engine"] or row["cores"].isdigit())
         is_figure = not _NO_FIGURE.fullmatch(row[RATE])
         if unnamed and is_figure and not re.fullmatch(r"[\d., ']+", row[RATE]):
-            below = scale(table, row, row[RATE])
+            below, units_line = scale(table, row, row[RATE]), row.line
             if below != 1:
                 table.notices.append(f"Read the figures below line {row.line} as {row[RATE]!r}.")
                 continue
@@ -53,6 +56,10 @@ def measurements(table: Table) -> list[tuple[Row, float]]:
                 raise table.error(
                     row, f"{column} is empty. Fill it in on every row, merged cells too."
                 )
+        if below != 1 and bisect(table.headers, units_line) != bisect(table.headers, row.line):
+            raise table.error(
+                row, f"the unit of line {units_line} may end at the header above. Repeat that line."
+            )
         found.append((row, scale(table, row, row[UNIT]) if row[UNIT] else below))
     if not found:
         raise InputError(f"{table.path} has no figure under {RATE}. Add a row for each.")
@@ -81,20 +88,29 @@ def headings(table: Table) -> list[Row]:
 
 
 def _summary_lines(table: Table) -> set[int]:
-    lines = {row.line for row in table.rows if not row["engine"] and _TOTAL.match(row["scenario"])}
-    for column in ("scenario", "engine", "server", "cores", *table.others):
-        is_name = column in ("scenario", "engine", "server") or (
-            column != "cores" and numbers_rows(table.titles[column])
-        )
-        texts = {row[column] for row in table.rows if row[RATE]}
-        pattern = _SUMMARY_NAME if is_name else _SUMMARY
-        words = {text for text in texts if pattern.fullmatch(text[:200])}
-        # Where every row is a mean or a median, those are the figures.
-        if words == texts and column in table.others:
-            words = set(filter(_SPREAD.fullmatch, words))
-        if words:
-            lines |= {row.line for row in table.rows if row[column] in words}
+    rows = [row for row in table.rows if row[RATE]]
+    lines = {row.line for row in rows if not row["engine"] and _TOTAL.match(row["scenario"])}
+    for column in ("scenario", "engine", "server"):
+        lines |= _matching(rows, column, _SUMMARY_NAME)
+    lines |= _matching(rows, "cores", _CENTRE) | _matching(rows, "cores", _SPREAD)
+    naming = [*REQUIRED[:3], *filter(is_factor, table.titles)]
+    for column in table.others:
+        lines |= _matching(rows, column, _SPREAD)
+        centres = _matching(rows, column, _CENTRE)
+        if centres or numbers_rows(table.titles[column]):
+            lines |= _matching(rows, column, _EXTREME)
+        if centres:  # a mean is the figure, unless the rows that it stands for are there too
+            keys = {row.line: tuple(row[name] for name in naming) for row in rows}
+            single = {
+                key for line, key in keys.items() if line not in centres and line not in lines
+            }
+            lines |= {line for line in centres if keys[line] in single}
     return lines
+
+
+def _matching(rows: list[Row], column: str, pattern: re.Pattern[str]) -> set[int]:
+    words = {text for text in {row[column] for row in rows} if pattern.fullmatch(text[:200])}
+    return {row.line for row in rows if row[column] in words} if words else set()
 
 
 def _refuse_split_numbers(table: Table, rows: list[Row]) -> None:

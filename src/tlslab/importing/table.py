@@ -4,7 +4,7 @@ import csv
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
@@ -57,6 +57,8 @@ class Table:
     remarks: list[Line]
     #: What was assumed or left out, as sentences.
     notices: list[str]
+    #: The lines on which the header is repeated.
+    headers: list[int] = field(default_factory=list)
 
     @property
     def others(self) -> list[str]:
@@ -184,6 +186,7 @@ def _add_row(table: Table, line: int, names: list[str | None], raw: list[str]) -
             map(table.titles.get, filter(None, names[len(again) :]))
         ):
             raise table.error(row, "this header differs from the first. Import each table apart.")
+        table.headers.append(line)
     elif row["cores"] and any(map(_clean, raw[len(names) :])):
         raise table.error(
             row,
