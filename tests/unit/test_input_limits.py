@@ -22,12 +22,12 @@ READERS = {
 }
 
 
-#: Each whole second that a busy host takes to load Python's modules is added to the cap.
+#: The time to load Python's modules depends on the host and not on the file, so it is not counted.
 CAPPED = """
 import resource, time
 resource.setrlimit(resource.RLIMIT_DATA, ({memory_mb} * 10**6,) * 2)
 from tlslab.cli import main
-resource.setrlimit(resource.RLIMIT_CPU, ({cpu_s} + int(time.process_time()),) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, ({cpu_s} + round(time.process_time()),) * 2)
 main()
 """
 

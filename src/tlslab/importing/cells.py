@@ -5,10 +5,10 @@ import re
 from bisect import bisect
 
 from tlslab.importing.columns import REQUIRED, SOURCE, numbers_rows
-from tlslab.importing.factors import Factors
+from tlslab.importing.factors import Factors, Pairs
 from tlslab.importing.rows import headings
 from tlslab.importing.table import Row, Table
-from tlslab.model.cell import DEFAULTS, Cell, Factor
+from tlslab.model.cell import DEFAULTS, Cell
 from tlslab.model.errors import InputError
 
 MAX_CELLS = 2000
@@ -21,23 +21,27 @@ _NUMBERED = re.compile(r"(\D{0,20})\d+([.,]0+)?\.?")
 
 def cells_of(table: Table, rows: list[Row], factors: Factors) -> list[Cell]:
     """The cell of each row."""
-    own = [tuple(factors.of(row).items()) for row in rows]
-    _check_count(table, len(set(own)), [])
+    own, distinct = [], set()
+    for row in rows:
+        own.append(factors.of(row))
+        distinct.add(own[-1])
+        _check_count(table, len(distinct), [])
     telling = _telling_columns(table, rows, own, factors)
     names = _factor_names(telling)
-    keys = [
-        (*known, *((names[c], _label(factors.spell(c, row[c]))) for c in telling if row[c]))
-        for row, known in zip(rows, own, strict=True)
-    ]
-    _check_count(table, len(set(keys)), telling)
-    made = {key: Cell(factors=dict(key)) for key in set(keys)}
-    cells = [made[key] for key in keys]
+    made: dict[Pairs, Cell] = {}
+    cells = []
+    for row, known in zip(rows, own, strict=True):
+        key = (*known, *((names[c], _label(factors.spell(c, row[c]))) for c in telling if row[c]))
+        if key not in made:
+            made[key] = Cell(factors=dict(key))
+            _check_count(table, len(made), telling)
+        cells.append(made[key])
     _refuse_repeats_across_headings(table, rows, cells)
     return cells
 
 
 def _telling_columns(
-    table: Table, rows: list[Row], own: list[tuple[tuple[str, Factor], ...]], factors: Factors
+    table: Table, rows: list[Row], own: list[Pairs], factors: Factors
 ) -> list[str]:
     """The other columns in which rows differ that would otherwise be repeats."""
     firsts: dict[object, Row] = {}

@@ -15,6 +15,8 @@ from tlslab.model.quantities import rate, share, size_bytes
 from tlslab.model.scenario import BUILT_IN, Scenario
 from tlslab.model.study import GENERATORS, SERVERS
 
+Pairs = tuple[tuple[str, Factor], ...]
+
 UNKNOWN = "unknown"
 MAX_NAME_LETTERS = 200
 #: What a file does not say of these is unknown, and not tlslab's default.
@@ -45,7 +47,7 @@ class Factors:
         }
         self._spelled = {(column, name): name for column in ours for name in ours[column]}
         self._spelled |= {(column, str(name)): str(name) for column, name in DEFAULTS.items()}
-        self._read: dict[tuple[str, str], Factor] = {}
+        self._read: dict[tuple[str | None, ...], Pairs] = {}
         self._readers: dict[str, Callable[[str], Factor]] = {
             "cores": core_count,
             "threads_per_core": partial(_count, most=8),
@@ -56,7 +58,13 @@ class Factors:
             "resumed": partial(_resumed, in_percent="%" in table.titles.get("resumed", "")),
         }
 
-    def of(self, row: Row) -> dict[str, Factor]:
+    def of(self, row: Row) -> Pairs:
+        written = tuple(map(row.values.get, self.columns))
+        if written not in self._read:
+            self._read[written] = tuple(self._of(row).items())
+        return self._read[written]
+
+    def _of(self, row: Row) -> dict[str, Factor]:
         given = {column: self._value(row, column) for column in self.columns if row[column]}
         stated = {
             name: value
@@ -73,21 +81,19 @@ class Factors:
 
     def _value(self, row: Row, column: str) -> Factor:
         text = row[column]
-        if (column, text) not in self._read:
-            if len(text) > MAX_NAME_LETTERS:
-                raise self._table.error(
-                    row, f"{column} is over {MAX_NAME_LETTERS} letters. Shorten it."
-                )
-            plain = _option if column.startswith(OPTION) else partial(self.spell, column)
-            try:
-                self._read[column, text] = self._readers.get(column, plain)(text)
-            except ValueError as error:
-                problem = str(error).removeprefix(f"{text!r} is ")
-                problem = problem if problem[0].isupper() else f"That is {problem}"
-                if column != "cores":
-                    problem += " If the column means something else, rename it."
-                raise self._table.error(row, f"{column} is {text!r:.60}. {problem}") from None
-        return self._read[column, text]
+        if len(text) > MAX_NAME_LETTERS:
+            raise self._table.error(
+                row, f"{column} is over {MAX_NAME_LETTERS} letters. Shorten it."
+            )
+        plain = _option if column.startswith(OPTION) else partial(self.spell, column)
+        try:
+            return self._readers.get(column, plain)(text)
+        except ValueError as error:
+            problem = str(error).removeprefix(f"{text!r} is ")
+            problem = problem if problem[0].isupper() else f"That is {problem}"
+            if column != "cores":
+                problem += " If the column means something else, rename it."
+            raise self._table.error(row, f"{column} is {text!r:.60}. {problem}") from None
 
 
 def _count(text: str, most: int) -> int:

@@ -30,7 +30,7 @@ _NO_FIGURE = re.compile(r"(?i)[-–—?]*|#?n[/.]?a\.?|nan|null|none")
 _FREE_TEXT = re.compile(r"(note|comment|remark|description|source|server|generator|chain)s?")
 _STATUSES = (
     {fold(status): status for status in STATUSES}
-    | dict.fromkeys(("", "pass", "passed", "success", "done"), "ok")
+    | dict.fromkeys(("pass", "passed", "success", "done"), "ok")
     | dict.fromkeys(("fail", "error", "timeout", "aborted", "invalid", "pending"), "failed")
 )
 
@@ -73,6 +73,8 @@ def measurements(table: Table) -> list[tuple[Row, float]]:
 
 
 def status(table: Table, row: Row) -> str:
+    if STATUS not in row.values:
+        return "ok"
     if (known := _STATUSES.get(fold(row[STATUS]))) is None:
         raise table.error(
             row,

@@ -32,7 +32,7 @@ _CONTENT = re.compile(r"[^\s,;|\0\x1a][^\r\n]*")
 Line = tuple[int, str]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Row:
     line: int
     #: By column, without the empty ones.
@@ -110,9 +110,10 @@ def _lines(path: Path, notices: list[str]) -> list[Line]:
     lines: list[Line] = []
     number, end = 1, 0
     for found in _CONTENT.finditer(text):
-        start = max(text.rfind(mark, end, found.start()) for mark in "\r\n") + 1
-        returns, feeds, both = (text.count(mark, end, start) for mark in ("\r", "\n", "\r\n"))
-        number += returns + feeds - both
+        start = found.start()
+        start = max(text.rfind("\n", end, start), text.rfind("\r", end, start)) + 1
+        number += text.count("\n", end, start) + text.count("\r", end, start)
+        number -= text.count("\r\n", end, start)
         end = found.end()
         if end - start > MAX_LINE_LETTERS:
             raise InputError(
