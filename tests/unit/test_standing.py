@@ -46,7 +46,7 @@ def shown(path, *trials, **info):
 )
 def test_a_lower_bound_is_one_wherever_it_is_shown_and_is_not_sized(tmp_path, fields, why):
     page, table = shown(tmp_path, *thrice(rate=217, **fields))
-    assert f"That is a lower bound: {why}." in page
+    assert f"The rate is a lower bound: {why}." in page
     for text in (page, table):
         before = re.findall(r"(.{0,9})217", text.split("Figures that others")[0])
         assert before
@@ -125,6 +125,12 @@ def test_disturbed_trials_give_the_figure_only_where_there_are_no_others():
     assert only_cell(*busy, trial("failed")).notes == ["disturbed", "failed-trials", "lower-bound"]
 
 
+def test_disturbed_trials_that_worked_outvote_one_that_failed():
+    cell = only_cell(trial("failed"), *thrice(rate=300, **DISTURBED), trial())
+    assert (cell.status, cell.rate.value, cell.notes) == ("ok", 1000, ["failed-trials"])
+    assert cell.reason == "Left out as failed: 1 of 5 trials."
+
+
 def test_a_capacity_rests_only_on_the_trials_that_showed_one():
     cell = only_cell(*thrice(), trial(rate=100, **BOUND))
     assert (cell.rate.value, cell.trials_used, cell.capacity) == (1000, 3, True)
@@ -147,6 +153,13 @@ def test_a_run_of_format_1_is_judged_by_its_evidence(shares, limit, status, note
     assert (summary.cells[0].status, summary.cells[0].notes) == (status, notes)
     assert bool(summary.sizing) == (status == "ok" and not notes)
     assert {(t.status, *t.notes) for t in trials} == {("ok",)}
+
+
+def test_a_primitive_of_format_1_that_waited_for_idle_cores_is_a_lower_bound():
+    run = primitive_run(engines=["openssl"], noise=0)
+    for timed in run.trials:
+        timed.format, timed.metrics["server_busy_share"] = 1, 0.4
+    assert summarise(run).cells[0].operations_per_s.bound == "lower"
 
 
 def test_imported_figures_of_format_1_are_still_sized():

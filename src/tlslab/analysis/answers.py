@@ -120,7 +120,7 @@ def _cost_sentence(result: Result, cost: Comparison) -> str:
 def _nothing_ranked(card: Sequence[Result], costs: Mapping[str, Comparison]) -> Iterator[str]:
     if bounds := _bounds(card):
         best = bounds[0]
-        yield f"{_rate_claim(best)}. That is a lower bound: {why_bound(best)}."
+        yield f"{_rate_claim(best)}. The rate is a lower bound: {why_bound(best)}."
         # What a handshake costs does not depend on what held the rate back.
         if (cost := costs.get(best.cell.id)) and cost.total_cpu_ratio:
             yield _cost_sentence(best, cost)

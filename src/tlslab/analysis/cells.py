@@ -109,6 +109,11 @@ class _Pool:
 
 def _decide(group: Group) -> None:
     if timed := group.telling("measurement"):
+        # A disturbed trial gives no figure beside better ones, but it shows that the cell works.
+        worked = [trial for trial in group.of("measurement") if trial.status in MEASURED]
+        figures = [trial for trial in timed if trial.status in MEASURED]
+        if figures and len(worked) > len(timed) - len(figures):
+            timed = figures
         counts = Counter(trial.status for trial in timed)
         group.status = max(counts, key=lambda status: (counts[status], STATUSES.index(status)))
         group.deciding = [trial for trial in timed if trial.status == group.status]

@@ -137,7 +137,7 @@ def _reason(group: Group, explaining: Trial | None) -> str | None:
     if group.used and others:
         worst = max(others, key=lambda trial: STATUSES.index(trial.status))
         count = sum(trial.status == worst.status for trial in others)
-        left_out = f"Left out as {worst.status}: {count} of {len(timed)} trials."
+        left_out = f"Left out as {worst.status}: {count} of {len(group.of('measurement'))} trials."
         return " ".join(filter(None, [reason, left_out, worst.reason]))
     return reason
 

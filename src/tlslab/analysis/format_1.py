@@ -25,6 +25,9 @@ def judged_again(trial: Trial) -> Trial:
         trial.notes.append(DISTURBED)
     if trial.cell.kind == HANDSHAKE:
         _judge_server(trial)
+    elif _was_held_back(trial):
+        trial.limited_by = "unknown"
+        trial.notes.append(LOWER_BOUND)
     return trial
 
 
@@ -34,9 +37,7 @@ def _judge_server(trial: Trial) -> None:
         trial.status, trial.cause = "failed", Cause.LEFT_CORES
         trial.reason = f"{trial.cause.sentence} It used more CPU time than they hold."
         return
-    taken = sum(_share(trial, by) for by in ("server_busy", "steal", "softirq", "other_load"))
-    idle = busy is not None and taken < _FULL and "shared-cores" not in trial.notes
-    if idle and trial.limited_by == "server-cpu":
+    if _was_held_back(trial):
         trial.limited_by = "unknown"
     saturated = trial.limited_by in SATURATED
     if trial.cell["rate"] == "peak":
@@ -44,6 +45,14 @@ def _judge_server(trial: Trial) -> None:
             trial.notes.append(LOWER_BOUND)
     elif trial.status == "client-limited" and saturated:
         trial.status, trial.cause = "overloaded", Cause.OVERLOADED
+
+
+def _was_held_back(trial: Trial) -> bool:
+    """It waited for cores that were idle, as under a CPU quota."""
+    if trial.limited_by != "server-cpu" or trial.metrics.get("server_busy_share") is None:
+        return False
+    taken = sum(_share(trial, by) for by in ("server_busy", "steal", "softirq", "other_load"))
+    return taken < _FULL and "shared-cores" not in trial.notes
 
 
 def _share(trial: Trial, name: str) -> float:

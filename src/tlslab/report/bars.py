@@ -26,8 +26,8 @@ from tlslab.report.view import LABELS, Look, View
 
 #: Ten segments of 1,460 bytes: RFC 6928, and Linux's default.
 INITIAL_WINDOW_BYTES = 14_600
-#: A bar's label has the first, and its whisker shows the others.
-_NOT_BESIDE_BARS = (*LABELS, "noisy", "unsteady", "memory-growth")
+#: A bar's label has the first, a rate's sign shows the next, and the others are in the tables.
+_NOT_BESIDE_BARS = (*LABELS, "lower-bound", "noisy", "unsteady", "memory-growth")
 _SIDES = ("server", "client")
 
 
