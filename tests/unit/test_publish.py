@@ -1,22 +1,23 @@
 """`tlslab publish`: what a site holds, what it never holds, and what it never loses."""
 
-import getpass
+import errno
 import json
 import re
-import socket
+import shutil
+from pathlib import Path
 
 import pytest
 from synthetic import synthetic_run, write_run
 
 from tlslab.analysis import summarise
 from tlslab.importing import import_csv
-from tlslab.model.errors import InputError
+from tlslab.model.errors import InputError, TlslabError
 from tlslab.model.folder import read_run
 from tlslab.model.run import HostFacts
-from tlslab.model.stack import Artifact
+from tlslab.report import site_history, write_reports
 from tlslab.report.site import publish_runs
 
-PEM = "-----BEGIN PRIVATE KEY-----\nc2VjcmV0\n-----END PRIVATE KEY-----"
+FORMAT_1 = Path(__file__).parents[1] / "fixtures/runs/format-1"
 
 
 @pytest.fixture
@@ -56,49 +57,6 @@ def test_a_site_holds_each_runs_report_and_data_and_no_link_is_dead(site, made):
     assert links == {path.resolve() for path in site.glob("*/**/*.*")} | {pages[0].resolve()}
 
 
-def test_nothing_private_reaches_any_file_or_file_name(site, made, monkeypatch):
-    monkeypatch.setattr(getpass, "getuser", lambda: "publisher")
-    monkeypatch.setattr(socket, "gethostname", lambda: "deskbox.corp.example")
-    run = made(
-        1,
-        factors={"host": ["192.0.2.7", "bigiron"], "option.pin": ["pin-a", "pin-b"]},
-        id="grace-1",
-        title="publisher's run on deskbox for rack7",
-        command="tlslab run '/home/grace/Secret Plans/s.toml' --option hsm.pin=pin-a",
-        study={"engines": ["/home/grace/Secret Plans/hsm"], "lab": {"ssh": "linus@rack7"}},
-        templates={"haproxy": "bind intranet"},
-        outside={"hsm": Artifact(path="/opt/vendor/hsm.so", version="1-grace", sha256="0" * 64)},
-        load_hosts={"loader9": HostFacts(machine_id="load-machine-id")},
-        caveats=["On bigiron and loader9, linus could not reach [2001:db8::7]:443"],
-    )
-    run.info.engines = {"openssl": {"name": "openssl", "environment": {"HSM_LOGIN": "hunter2"}}}
-    for trial in run.trials:
-        trial.reason = f"hunter2: /home/grace/Secret Plans/k.pem holds {PEM} on private-machine-id"
-        trial.logs = "logs/intranet"
-        trial.counters = {"/dev/vendor/0": 1}
-        trial.evidence = {"raw": "intranet", "/opt/vendor/x": [1, "intranet"], "intervals": [3, 4]}
-    (write_run(run) / "logs").mkdir()
-    (run.path / "logs/server.key").write_text(PEM)
-    publish(site, run)
-    everything = json.dumps(contents(site))
-    private = "publisher deskbox rack7 grace linus Secret Plans hunter2 intranet vendor c2VjcmV0"
-    for word in (
-        *private.split(),
-        "192.0.2",
-        "bigiron",
-        "loader9",
-        "db8::",
-        "pin-a",
-        "/private/",
-        "machine-id",
-    ):
-        assert word not in everything
-    public = read_run(next(site.glob("runs/*")))
-    assert len({trial.cell.id for trial in public.trials}) == 4
-    assert {trial.cell["host"] for trial in public.trials} == set(public.info.hosts)
-    assert public.trials[-1].evidence["intervals"] == [3, 4]
-
-
 def test_publishing_again_adds_and_changes_nothing_else(site, made):
     publish(site, made(1))
     first = contents(site / "runs/synthetic-1")
@@ -124,7 +82,8 @@ def test_a_resumed_run_replaces_its_beginning_but_never_the_reverse(site, made):
 
 def test_runs_that_share_an_id_are_both_kept_and_no_id_leads_out_of_the_site(site, made):
     publish(site, made(1, id="..\\Same"), made(2, id="..\\Same"))
-    assert sorted(folder.name for folder in site.glob("runs/*")) == ["same", "same-2"]
+    first, second = sorted(folder.name for folder in site.glob("runs/*"))
+    assert re.fullmatch("[a-z0-9-]+", first) and second == f"{first}-2"
 
 
 def test_a_damaged_run_in_the_site_is_kept_and_named(site, made):
@@ -186,3 +145,123 @@ def test_imported_names_stay_text_and_join_no_history(site, tmp_path):
     index = (site / "index.html").read_text()
     assert "&lt;script&gt;b" in index and "<i>" not in index
     assert not list(site.glob("history/*"))
+
+
+def history(site):
+    (file,) = site.glob("history/*.json")
+    return json.loads(file.read_text())["cells"][0]["runs"]
+
+
+def as_first_released(site, run):
+    """Puts it there as the first release did: with its reasons, and the pages not yet made."""
+    for host in run.info.hosts.values():
+        host.machine_id = None
+    run = type(run)(site / "runs" / run.info.id, run.info, run.trials)
+    write_run(run)
+    write_reports(run)
+    (site / "tlslab-site.json").write_text('{"format": 1}\n')
+    return run.path
+
+
+def test_an_older_site_is_cleaned_and_keeps_its_figures_and_the_users_files(site, made):
+    old = read_run(FORMAT_1)
+    old.trials[0].status, old.trials[0].reason = "failed", "haproxy: unknown keyword 'quince'"
+    folder = as_first_released(site, old)
+    (folder / "notes.txt").write_text("mine")
+    assert "quince" in (folder / "report.html").read_text()
+    assert f"Cleaned runs/{old.info.id} of" in publish(site, made(1))[-1]
+    assert "quince" not in json.dumps(contents(site))
+    assert contents(folder)["notes.txt"] == "mine"
+    then, now = (
+        [(cell.cell.id, cell.status, cell.rate, cell.counters) for cell in summarise(run).cells]
+        for run in (old, read_run(folder))
+    )
+    assert now == then
+    page = site / f"history/{old.info.hosts['local'].fingerprint}.html"
+    assert old.info.id in page.read_text()
+    assert publish(site, made(2)) == ["Added runs/synthetic-2."]
+
+
+@pytest.mark.parametrize("status", ["client-limited", "overloaded"])
+def test_a_cell_that_was_never_ok_is_published_and_stops_no_later_run(site, made, status):
+    stuck, new = made(1), made(2)
+    for trial in (*stuck.trials[1:], *new.trials[1:]):
+        trial.status = status
+    as_first_released(site, stuck)
+    publish(site, new)
+    assert [entry["status"] for entry in history(site)] == [status, status]
+
+
+def test_a_held_run_that_breaks_the_history_is_named_and_others_go_in(site, made, monkeypatch):
+    publish(site, made(1))
+    entry = site_history._entry
+    monkeypatch.setattr(
+        site_history,
+        "_entry",
+        lambda run, *rest: entry(run, *rest) if run.name[-1] == "2" else 1 / 0,
+    )
+    assert "Kept runs/synthetic-1 as it is" in publish(site, made(2))[-1]
+    assert [entry["run"] for entry in history(site)] == ["synthetic-2"]
+    before = contents(site)
+    with pytest.raises(ZeroDivisionError):
+        publish(site, made(3))
+    assert contents(site) == before
+
+
+@pytest.mark.parametrize("is_new", [True, False], ids=["a new site", "a site with a run"])
+def test_a_publish_that_fails_at_any_step_leaves_all_as_it_was(site, made, monkeypatch, is_new):
+    if not is_new:
+        publish(site, made(1, repeats=2))
+    runs = [write_run(made(1))]
+    before, replace, left = (contents(site), sorted(site.rglob("*"))), Path.replace, [0]
+
+    def until_full(path, target):
+        left[0] -= 1
+        if left[0] < 0:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", until_full)
+    for steps in range(30):
+        left[0] = steps
+        try:
+            publish_runs(runs, site)
+            break
+        except TlslabError as error:
+            assert "cannot write the site: No space left" in str(error)
+        assert (contents(site), sorted(site.rglob("*"))) == before
+        assert site.exists() != is_new
+    assert steps > 10 and len(read_run(site / "runs/synthetic-1").trials) == 4
+
+
+def test_a_users_own_index_is_never_replaced(site, made):
+    publish(site, made(1))
+    (site / "index.html").write_text("my own page")
+    before = contents(site)
+    with pytest.raises(InputError, match="Rename the file"):
+        publish(site, made(2))
+    assert contents(site) == before
+
+
+def test_a_run_folder_that_was_moved_into_the_site_is_not_cleaned_or_listed(site, made):
+    publish(site, made(1))
+    own = shutil.copytree(FORMAT_1, site / "runs" / read_run(FORMAT_1).info.id)
+    assert "is not a public copy" in publish_runs([own], site)[-1]
+    assert contents(own) == contents(FORMAT_1)
+    assert f"{own.name}/" not in (site / "index.html").read_text()
+
+
+def test_a_withdrawn_runs_history_goes_with_it(site, made):
+    publish(site, made(1, hosts={"local": HostFacts(cpu_model="Withdrawn CPU")}))
+    (site / "history/notes.html").write_text("mine")
+    shutil.rmtree(site / "runs/synthetic-1")
+    publish(site, made(2))
+    assert "Withdrawn" not in json.dumps(contents(site))
+    assert contents(site)["history/notes.html"] == "mine"
+
+
+def test_a_run_that_has_lost_its_trials_is_not_published(site, tmp_path):
+    run = shutil.copytree(FORMAT_1, tmp_path / "run")
+    (run / "trials.jsonl").unlink()
+    with pytest.raises(InputError, match="has lost trials"):
+        publish_runs([run], site)

@@ -232,7 +232,7 @@ def test_the_command_writes_into_the_run_or_only_where_it_is_told(tmp_path, monk
         (["--target-rate", "fast"], "not a rate"),
         (["--target-rate", "0"], "not a rate"),
         (["--target-rate", "1e999"], "not a rate"),
-        (["--target-rate", "10,500"], "one rate or several"),
+        (["--target-rate", "10,500"], "one number or several"),
         (["--out", "trials.jsonl"], "End it in .html"),
         ([], "not a run folder"),
     ],

@@ -10,6 +10,7 @@ from rich.console import Console
 
 from tlslab.model.errors import InputError
 from tlslab.model.folder import read_run
+from tlslab.model.quantities import numbers
 
 _SEVERAL = Path("combined-report.html")
 _MULTIPLES = {"": 1, "k": 1e3, "m": 1e6}
@@ -21,12 +22,13 @@ def report(
         Path | None,
         typer.Option(
             metavar="FILE",
-            help=f"Write only the page, here. Several runs go to {_SEVERAL} by default.",
+            help=f"Write only the page, here. Several runs go to {_SEVERAL} by default. "
+            "It replaces no file but a page that was written this way.",
         ),
     ] = None,
     target_rate: Annotated[
         list[str] | None,
-        typer.Option(metavar="R,...", help="Handshakes a second to size for, as in 5000,50k."),
+        typer.Option(metavar="R,...", help="Handshakes a second to size for, as in 5k,50k."),
     ] = None,
 ) -> None:
     """Print the results of runs and write their report again. Several runs make one page."""
@@ -55,13 +57,12 @@ def _page(out: Path) -> Path:
 
 
 def _rates(text: str) -> list[float]:
-    if re.fullmatch(r"\d{1,3}(,\d{3})+(/s)?", text.strip()):
-        raise InputError(
-            f"--target-rate: {text!r} may be one rate or several. Write one without commas, "
-            "or give the flag once for each."
-        )
+    try:
+        parts = numbers(text)
+    except ValueError as error:
+        raise InputError(f"--target-rate: {error}") from None
     rates = []
-    for part in text.split(","):
+    for part in parts:
         match = re.fullmatch(r"(\d*\.?\d+(?:e\d+)?)\s*([km]?)(?:/s)?", part.strip().lower())
         rate = float(match[1]) * _MULTIPLES[match[2]] if match else math.nan
         if not 1 <= rate <= 1e12:

@@ -1,180 +1,268 @@
 """The public copy of a run: the same figures, and nothing private.
 
-Records are scrubbed whole, so a field that is added to them later is covered too.
+Each record is built anew, field by field, from numbers, tlslab's own words and the few labels that
+docs/publish.md names. A field, note, metric or counter that is not listed stays private.
+The copy of a copy is the same copy.
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
+
+from pydantic import BaseModel
 
 from tlslab.analysis.compare_differences import template_digest
 from tlslab.analysis.contests import DEVICES
-from tlslab.model.cell import DEFAULTS, OPTION, Cell, Factor
+from tlslab.model.causes import Cause
+from tlslab.model.cell import KEY_OPTION, OPTION
 from tlslab.model.folder import Run
-from tlslab.model.run import RunInfo
-from tlslab.model.trial import Trial
-from tlslab.report.counters import FAMILIES
-from tlslab.report.site_private import Redactor, mask_for
+from tlslab.model.primitive import OPERATIONS, PRIMITIVES
+from tlslab.model.run import HostFacts, Nic, RunInfo
+from tlslab.model.scenario import Scenario
+from tlslab.model.stack import Artifact, Manifest, Package
+from tlslab.model.trial import METRICS, Load, Negotiated, Performed, Trial
+from tlslab.report import public_words as words
+from tlslab.report.public_names import Names
+from tlslab.report.public_study import (
+    TEMPLATE_KEYS,
+    public_backend,
+    public_command,
+    public_path,
+    public_study,
+)
+from tlslab.report.public_words import OTHER, UNKNOWN, among, stand_in, version
 
-#: The rest of an engine's description is its configuration, which may hold anything.
-_ENGINE_FIELDS = (
-    "name",
-    "summary",
-    "takes_over",
-    "companion",
-    "asynchronous",
-    "software",
-    "library",
-    "notes",
+_OF_A_TARGET = (
+    "Only the client's side was measured. There is no evidence of the server's own counts, CPU "
+    "time, cores or versions, of who performed its cryptography, or of what limited it."
 )
-#: A scenario stays valid with this for the address of the user's service.
-_PUBLIC_SERVICE = "service.invalid:80"
-_LABELS = ("version", "tlslab_version", "kernel", "cpu_model", "microcode", "name", "scheme")
-_DIGESTS = ("digest", "sha256", "nixpkgs_revision")
-#: Their values are one of a fixed set, which a user's name may happen to equal.
-_FIXED = (
-    "status",
-    "purpose",
-    "limited_by",
-    "mode",
-    "latency_covers",
-    "operation",
-    "origin",
-    "source",
-    "group",
-    "signature",
-    "cipher",
-    "chain",
-    "started_at",
-)
+_OF_AN_IMPORT = "These figures were imported, so tlslab has no evidence of them."
+#: For a trial that names no cause.
+_BY_STATUS = {
+    "client-limited": "The generator, and not the server, set the rate.",
+    "overloaded": Cause.OVERLOADED.sentence,
+    "fallback": "Nothing shows that the engine did the work.",
+    "unsupported": Cause.UNSUPPORTED.sentence,
+    "unavailable": Cause.UNAVAILABLE.sentence,
+    "failed": "The trial failed. The run's own folder says why.",
+}
+_BY_LIMIT = {
+    "server-thread": Cause.SERVER_THREAD.sentence,
+    "cpu-quota": Cause.CPU_QUOTA.sentence,
+    "listen-queue": Cause.LISTEN_QUEUE.sentence,
+    "device": "The device was the limit.",
+    "key-server": "The key server was the limit.",
+    "backend": "The back end was the limit.",
+    "network": "The network was the limit.",
+}
+_DRIFT = re.compile(r"(source )?(\S+) is (\S+), not the locked (\S+)\.")
 
 
 def public_run(run: Run) -> Run:
-    scrubber = _Scrubber(run.info)
-    return Run(run.path, scrubber.info(run.info), [scrubber.trial(trial) for trial in run.trials])
+    names = Names(run.info)
+    return Run(run.path, _info(run.info, names), [_trial(trial, names) for trial in run.trials])
 
 
-class _Scrubber:
-    def __init__(self, info: RunInfo) -> None:
-        # A host's name in a lab is by default the name that ssh reaches it by.
-        hosts = {
-            name: f"{role}-{number}"
-            for role, names in (("server", info.hosts), ("load", info.load_hosts))
-            for number, name in enumerate(names, 1)
-            if name != DEFAULTS["host"]
-        }
-        self._redactor = Redactor.of(info, renamed=hosts)
-        self._names: dict[str, dict[Factor, Factor]] = defaultdict(dict)
-        self._names["host"].update(hosts.items())
-        self._cells: dict[str, Cell] = {}
+def _fields(record: BaseModel, *names: str) -> dict[str, Any]:
+    """For labels, and for fields whose type admits only numbers or a closed list."""
+    return {name: getattr(record, name) for name in names}
 
-    def info(self, info: RunInfo) -> RunInfo:
-        by_factor = {
-            "scenarios": "scenario",
-            "stacks": "stack",
-            "hosts": "host",
-            "load_hosts": "host",
-        }
-        apart = {"cells", "study", "engines", "templates", *by_factor}
-        data = self._record(info.model_dump(mode="json", exclude=apart))
-        data["cells"] = [self._cell(cell) for cell in info.cells]
-        for field, factor in by_factor.items():
-            data[field] = {
-                self._name(factor, name): self._record(record.model_dump(mode="json"))
-                for name, record in getattr(info, field).items()
-            }
-        for (name, scenario), own in zip(
-            data["scenarios"].items(), info.scenarios.values(), strict=True
-        ):
-            scenario["backend"] = _PUBLIC_SERVICE if own.service else own.backend
-            scenario["path"] = "/"
-            scenario["name"] = "-".join(re.findall(r"[A-Za-z0-9_.+]+", name))[:64]
-        data["engines"] = {
-            self._name("engine", name): self._record(
-                {field: engine[field] for field in _ENGINE_FIELDS if field in engine}
+
+def _info(info: RunInfo, names: Names) -> RunInfo:
+    study = public_study(info, names)
+    caveats = {_OF_A_TARGET: "target" in study, _OF_AN_IMPORT: info.origin == "imported"}
+    return RunInfo(
+        **_fields(info, "format", "seed", "title"),
+        id=names.run,
+        started_at=among(info.started_at, words.TIME) or UNKNOWN,
+        tlslab_version=version(info.tlslab_version),
+        origin=among(info.origin, ("measured", "imported", "synthetic")) or UNKNOWN,
+        study=study,
+        command=public_command(study, info.seed) if info.command else None,
+        runtime=among(info.runtime, words.RUNTIMES),
+        cells=[names.cell(cell) for cell in info.cells],
+        scenarios={name: _scenario(own, names) for name, own in info.scenarios.items()},
+        engines={name: _engine(name, info, names) for name in info.engines},
+        templates={
+            key: template_digest(text)
+            for key, text in info.templates.items()
+            if key in TEMPLATE_KEYS
+        },
+        stacks={names.stack(key): _stack(stack, names) for key, stack in info.stacks.items()},
+        hosts={names.host(name): _host(host) for name, host in info.hosts.items()},
+        load_hosts={names.host(name): _host(host) for name, host in info.load_hosts.items()},
+        outside=_artifacts(info.outside, names),
+        caveats=[sentence for sentence, applies in caveats.items() if applies],
+    )
+
+
+def _scenario(scenario: Scenario, names: Names) -> Scenario:
+    return Scenario(
+        **_fields(scenario, "name", "caveat", "group", "signature", "cipher", "chain"),
+        **_fields(scenario, "by_default", "resumed", "requests", "response_bytes"),
+        path=public_path(scenario.path, names),
+        backend=public_backend(scenario.backend, names),
+    )
+
+
+def _engine(name: str, info: RunInfo, names: Names) -> dict[str, Any]:
+    """What the analysis reads of it, and the choices that its cells show."""
+    engine = info.engines[name]
+    options: dict[str, dict[str, Any]] = {}
+    for option, declared in engine.get("options", {}).items():
+        shown = [
+            names.cell(cell).factors.get(prefix + option)
+            for cell in info.cells
+            for prefix in (OPTION, KEY_OPTION)
+        ]
+        if choices := [choice for choice in declared.get("choices", ()) if choice in shown]:
+            options[option] = {"choices": choices}
+        if option == DEVICES and isinstance(declared.get("default"), int):
+            options.setdefault(option, {})["default"] = declared["default"]
+    return {
+        "name": name,
+        "takes_over": [known for known in engine.get("takes_over", ()) if known in PRIMITIVES],
+        "companion": among(engine.get("companion"), names.engines),
+        "asynchronous": bool(engine.get("asynchronous")),
+        "software": among(engine.get("software"), ()),
+        "library": among(engine.get("library", "openssl"), names.engines) or OTHER,
+        "notes": [note for note in engine.get("notes", ()) if note in words.NOTES],
+        "options": options,
+    }
+
+
+def _stack(stack: Manifest, names: Names) -> Manifest:
+    return Manifest(
+        **_fields(stack, "format", "source"),
+        digest=_digest(stack.digest),
+        programs=_artifacts(stack.programs, names),
+        modules=_artifacts(stack.modules, names),
+        parts=[_software(part, names) for part in stack.parts],
+        packages=[
+            Package(
+                name=_software(package.name, names),
+                version=version(package.version),
+                sha256=_digest(package.sha256),
             )
-            for name, engine in info.engines.items()
-        }
-        # A lab's description is all addresses and logins, and its hardware is under `hosts`.
-        data["study"] = self._redactor.data({k: v for k, v in info.study.items() if k != "lab"})
-        self._keep_devices(info, data["engines"].values())
-        data["templates"] = {name: template_digest(text) for name, text in info.templates.items()}
-        if info.command:
-            data["command"] = self._redactor.text(self._without_private_options(info.command))
-        return RunInfo.model_validate(data)
+            for package in stack.packages
+        ],
+        drift=[_drift(sentence, names) for sentence in stack.drift],
+        nixpkgs_revision=among(stack.nixpkgs_revision, words.DIGEST),
+    )
 
-    def _keep_devices(self, info: RunInfo, public: Iterable[dict[str, Any]]) -> None:
-        """The one option whose default the analysis reads."""
-        for engine, copy in zip(info.engines.values(), public, strict=True):
-            if isinstance(count := engine.get("options", {}).get(DEVICES, {}).get("default"), int):
-                copy["options"] = {DEVICES: {"default": count}}
 
-    def trial(self, trial: Trial) -> Trial:
-        apart = {"cell", "evidence", "logs", "histograms", "metrics"}
-        data = self._record(trial.model_dump(exclude=apart))
-        for performed, original in zip(data["performed_by"], trial.performed_by, strict=True):
-            performed["engine"] = self._name("engine", original.engine)
-        evidence = self._numbers(trial.evidence) or {}
-        kept = {"histograms": trial.histograms, "metrics": trial.metrics, "evidence": evidence}
-        return Trial.model_validate(data | kept | {"cell": self._cell(trial.cell)})
+def _artifacts(artifacts: Mapping[str, Artifact], names: Names) -> dict[str, Artifact]:
+    public = {_software(name, names): artifact for name, artifact in artifacts.items()}
+    return {
+        name: Artifact(path=name, version=version(own.version), sha256=_digest(own.sha256))
+        for name, own in public.items()
+    }
 
-    def _record(self, value: Any, field: str = "") -> Any:
-        if field == "machine_id":
-            return None
-        if isinstance(value, dict):
-            is_open = field in ("counters", "outside", "programs", "modules")
-            return {
-                self._key(key, field) if is_open else key: self._record(entry, key)
-                for key, entry in value.items()
-            }
-        if isinstance(value, list | tuple):
-            return [self._record(entry, field) for entry in value]
-        if not isinstance(value, str) or field in _DIGESTS + _FIXED:
-            return value
-        if field == "path":
-            return self._redactor.text(value.rpartition("/")[2])
-        return self._redactor.label(value) if field in _LABELS else self._redactor.text(value)
 
-    def _key(self, key: str, field: str) -> str:
-        """The dot in the name of one of our own counters makes no host name of it."""
-        family, _, member = key.partition(".")
-        is_ours = (
-            field == "counters" and family in FAMILIES and member.replace("-", "_").isidentifier()
-        )
-        return self._redactor.label(key) if is_ours else self._redactor.text(key)
+def _software(name: str, names: Names) -> str:
+    """The analysis finds an engine's modules by how their names begin, so that much stays."""
+    if name.removesuffix(".so") in words.software() or name.removesuffix(".so") in names.engines:
+        return name
+    engine = max(filter(name.startswith, names.engines), key=len, default=None)
+    return f"{engine}-{stand_in(name.removeprefix(f'{engine}-'))}" if engine else stand_in(name)
 
-    def _numbers(self, evidence: Any) -> Any:
-        """Evidence without its text, which is raw output and may hold anything."""
-        if isinstance(evidence, dict):
-            kept = ((key, self._numbers(entry)) for key, entry in evidence.items())
-            return {self._redactor.text(str(k)): entry for k, entry in kept if entry is not None}
-        if isinstance(evidence, list):
-            return [self._numbers(entry) for entry in evidence]
-        return evidence if isinstance(evidence, int | float) else None
 
-    def _cell(self, cell: Cell) -> Cell:
-        if cell.id not in self._cells:
-            factors = {name: self._name(name, value) for name, value in cell.factors.items()}
-            self._cells[cell.id] = Cell(kind=cell.kind, factors=factors)
-        return self._cells[cell.id]
+def _digest(text: str) -> str:
+    return among(text, words.DIGEST) or ""
 
-    def _name(self, factor: str, value: Factor) -> Any:
-        """A factor's public value. Values that differ stay different, so no two cells merge."""
-        names = self._names[factor]
-        if value not in names:
-            public: Factor = self._redactor.text(value) if isinstance(value, str) else value
-            if factor.startswith(OPTION):
-                public = self._redactor.data(value, factor)
-            elif factor == "stack" and public != value:
-                public = f"{factor}-{len(names) + 1}"
-            while public in names.values():
-                public = f"{public}+"
-            names[value] = public
-        return names[value]
 
-    def _without_private_options(self, command: str) -> str:
-        def masked(match: re.Match[str]) -> str:
-            return match[1] + (mask_for(match[2], match[3]) or match[3])
+def _drift(sentence: str, names: Names) -> str:
+    if not (match := _DRIFT.fullmatch(sentence)):
+        return "A package has other content than the locked one."
+    package = (match[1] or "") + _software(match[2], names)
+    return f"{package} is {version(match[3])}, not the locked {version(match[4])}."
 
-        return re.sub(r"(--(?:option|set) '?([\w.+-]+)=)([^\s']+)", masked, command)
+
+def _host(host: HostFacts) -> HostFacts:
+    """The CPU's model and the driver's name are the hardware's own words."""
+    nic = host.nic and Nic(
+        name="nic", **_fields(host.nic, "driver", "speed_mbps", "mtu", "has_allowances")
+    )
+    return HostFacts(
+        **_fields(host, "cpu_model", "sockets", "numa_nodes", "cores", "threads", "usable_cpus"),
+        **_fields(host, "memory_gb", "turbo", "smt", "virtual", "price_per_hour"),
+        microcode=among(host.microcode, words.DIGEST),
+        kernel=host.kernel and version(host.kernel),
+        governor=among(host.governor, words.GOVERNORS),
+        runtime=among(host.runtime, words.RUNTIMES),
+        nic=nic,
+    )
+
+
+def _trial(trial: Trial, names: Names) -> Trial:
+    load = ("mode", "connections", "offered_per_s", "window_s", "latency_covers")
+    return Trial(
+        **_fields(trial, "format", "number", "purpose", "round", "elapsed_s"),
+        **_fields(trial, "status", "cause", "limited_by"),
+        run=trial.run and names.run,
+        cell=names.cell(trial.cell),
+        started_at=among(trial.started_at, words.TIME),
+        reason=_reason(trial),
+        notes=[note for note in trial.notes if note in words.NOTES],
+        load=trial.load and Load(**_fields(trial.load, *load)),
+        metrics={name: value for name, value in trial.metrics.items() if name in METRICS},
+        histograms={
+            # A damaged one stays damaged: without it the others would give a wrong tail.
+            name: among(text, words.ENCODED_HISTOGRAM) or ""
+            for name, text in trial.histograms.items()
+            if name in words.HISTOGRAMS
+        },
+        negotiated=trial.negotiated and _negotiated(trial.negotiated),
+        performed_by=[_performed(part, names) for part in trial.performed_by],
+        counters=_counters(trial.counters),
+        evidence=_numbers(trial.evidence),
+    )
+
+
+def _reason(trial: Trial) -> str | None:
+    if trial.cause:
+        return trial.cause.sentence
+    if trial.status == "ok" and not trial.reason:
+        return None
+    sentences = (_BY_STATUS.get(trial.status), _BY_LIMIT.get(trial.limited_by))
+    return " ".join(filter(None, sentences)) or None
+
+
+def _negotiated(seen: Negotiated) -> Negotiated:
+    named = _fields(seen, "group", "signature", "cipher")
+    checked = {
+        key: name and (among(name, words.NEGOTIATED) or OTHER) for key, name in named.items()
+    }
+    return Negotiated(**checked, resumed=seen.resumed)
+
+
+def _performed(part: Performed, names: Names) -> Performed:
+    return Performed(
+        operation=among(part.operation, (*OPERATIONS, "key-exchange", "signature")) or OTHER,
+        algorithm=among(part.algorithm, PRIMITIVES) or OTHER,
+        engine=among(part.engine, names.engines) or stand_in(part.engine),
+        share=part.share,
+    )
+
+
+def _counters(counters: Mapping[str, float]) -> dict[str, float]:
+    public: dict[str, float] = {}
+    for name, count in counters.items():
+        own = name.removeprefix("key_server.")
+        if own in words.COUNTERS:
+            public[name] = public.get(name, 0) + count
+        elif own.startswith(("operations.", "fallback.")):
+            # Reports give shares of these, so the sum must stay whole.
+            other = f"{name.removesuffix(own)}{own.partition('.')[0]}.{OTHER}"
+            public[other] = public.get(other, 0) + count
+    return public
+
+
+def _numbers(evidence: Any) -> Any:
+    """Its text is raw output, and may hold anything."""
+    if isinstance(evidence, dict):
+        listed = ((k, _numbers(entry)) for k, entry in evidence.items() if str(k) in words.EVIDENCE)
+        return {key: entry for key, entry in listed if entry is not None}
+    if isinstance(evidence, list | tuple):
+        return [_numbers(entry) for entry in evidence]
+    return among(evidence, ())

@@ -137,7 +137,7 @@ def _fill(host: HostHistory) -> None:
         host.drifts[metric] = drift_of(lines[metric].values(), metric, between_changes=True)
     for key, metric in wanted:
         line = lines[metric].get(key, [])
-        changes = change_points(line, host.drifts[metric], len(wanted))
+        changes = change_points(line, host.drifts[metric], len(wanted)) if line else []
         ratios = {line[change.index].run: change.ratio - 1 for change in changes}
         halves = {p.run: Shift(p.mean, p.variance).half_width(1) for p in line}
         entries = [

@@ -21,7 +21,6 @@ def render_pages(runs: Sequence[Published], unreadable: Sequence[str]) -> Iterat
         yield f"history/{host.name}.json", _as_json(host)
         yield f"history/{host.name}.html", page.render(functions, host=host, chart=_chart)
     index = environment().get_template("site/index.html.j2")
-    yield ".nojekyll", ""
     yield (
         "index.html",
         index.render(functions, runs=ordered[::-1], hosts=hosts, unreadable=unreadable),

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
 
 from tlslab.analysis.words import factor_of, who_did_what
@@ -11,6 +12,11 @@ _HEADLINE = ("handshakes_per_s", "server_cpu_us", "client_cpu_us")
 #: These have columns only in a run that has such figures.
 _FURTHER = ("operations_per_s", "bytes_per_s", "operation_cpu_us")
 _KEY_SERVER = ("total_cpu_us", "charged_per_s")
+#: Where a formula would begin. A reader that splits at another sign than the comma does not see
+#: the quotes around a field, so that is also after each such sign, and after a line's end.
+_FORMULA = re.compile(
+    r"""(?:^|(?<=[;|\t\r\n]))(?=[\s"]*[-=+@＝＋－＠])|(?<=[ ,:])(?="*[=＝])|^(?=[\t\r\n])"""
+)
 
 
 def render_csv(summary: Summary) -> str:
@@ -60,8 +66,4 @@ def _inert(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
     if isinstance(value, float):
         return f"{value:.8g}"
-    if isinstance(value, str) and (
-        value.lstrip().startswith(tuple("=+-@＝＋－＠")) or value.startswith(("\t", "\r", "\n"))
-    ):
-        return f"'{value}"
-    return value
+    return _FORMULA.sub("'", value) if isinstance(value, str) else value

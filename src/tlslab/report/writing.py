@@ -1,18 +1,27 @@
 """Writing the files that are derived from a run."""
 
 import gc
+import hashlib
+import json
+import os
+import re
+import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tlslab.analysis import summarise
 from tlslab.analysis.merge import merge
-from tlslab.model.errors import TlslabError
+from tlslab.model.errors import InputError, TlslabError
 from tlslab.model.files import write_atomically
 from tlslab.model.folder import Run
 from tlslab.model.summary import Summary
 from tlslab.report.page import render_page
 from tlslab.report.spreadsheet import render_csv
+
+#: The last line of a page that belongs to no run. Its hash shows that nobody has edited the page.
+_SEAL = "\n<!-- tlslab report --out {} -->\n"
+_TRIALS_SHOWN = re.compile(rb'<ul class="facts">.*?<li>([\d,]+) trials?</li>')
 
 
 @contextmanager
@@ -30,6 +39,7 @@ def _without_collector() -> Iterator[None]:
 @_without_collector()
 def write_reports(run: Run, target_rates: Sequence[float] = ()) -> Summary:
     """Writes summary.json, summary.csv and report.html into the run's folder."""
+    refuse_lost_trials(run)
     summary = summarise(run, target_rates)
     _write(run.path / "summary.json", summary.model_dump_json(indent=1) + "\n")
     _write(run.path / "summary.csv", render_csv(summary))
@@ -40,9 +50,51 @@ def write_reports(run: Run, target_rates: Sequence[float] = ()) -> Summary:
 @_without_collector()
 def write_page(runs: Sequence[Run], path: Path, target_rates: Sequence[float] = ()) -> Summary:
     """Writes one page for any number of runs, and nothing into their folders."""
+    if os.path.lexists(path) and not _is_sealed(path):
+        raise InputError(
+            f"{path} exists, and is not a page as `tlslab report --out` wrote it. "
+            "Name another file with --out, or move that one away."
+        )
     summary = summarise(merge(runs), target_rates)
-    _write(path, render_page(summary, runs))
+    page = render_page(summary, runs)
+    _write(path, page + _seal(page.encode(errors="replace")))
     return summary
+
+
+def refuse_lost_trials(run: Run) -> None:
+    """Raises InputError if the report in the run's folder shows more than its trials hold."""
+    report = run.path / "report.html"
+    if not report.is_file():
+        return
+    shown = _TRIALS_SHOWN.search(report.read_bytes())
+    timed, judged = int(shown[1].replace(b",", b"")) if shown else 0, 0
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        cells = json.loads((run.path / "summary.json").read_bytes())["cells"]
+        timed = max(timed, sum(cell["trials"] for cell in cells))
+        judged = sum(cell["status"] != "pending" for cell in cells)
+    held = sum(trial.purpose == "measurement" for trial in run.trials)
+    if held < timed:
+        loss = f"it holds {held} timed trials, and the report shows {timed}"
+    elif len({trial.cell.id for trial in run.trials}) < judged:
+        loss = "the report shows cells of which it holds nothing"
+    else:
+        return
+    raise InputError(
+        f"{run.path / 'trials.jsonl'} has lost trials: {loss}. The report is kept. Restore the "
+        f"file from a copy, or go on without them after `mv {shlex.quote(str(report))} "
+        f"{shlex.quote(str(report.with_name(f'report-of-{timed}-trials.html')))}`."
+    )
+
+
+def _seal(page: bytes) -> str:
+    return _SEAL.format(hashlib.sha256(page).hexdigest())
+
+
+def _is_sealed(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    content, size = path.read_bytes(), len(_seal(b""))
+    return content[-size:] == _seal(content[:-size]).encode()
 
 
 def _write(path: Path, text: str) -> None:
