@@ -55,7 +55,7 @@ def test_the_server_resumes_exactly_the_share(stack, runtime, tmp_path, server, 
             ("--resumed 0.8", [100, 80, 100]),
             ("--resumed 0.8 --verify all", [100, 80, 100]),
             ("--resumed 0.8 --single-use-tickets --batch-wakeups", [100, 80, 100]),
-            ("--resumed 1 --requests 3", [100, 98, 300]),
+            ("--resumed 1 --requests 3", [100, 99, 300]),
             ("--resumed 0", [100, 0, 100]),
         ]:
             result, at_server = load(served, f"--count 100 {flags}")

@@ -240,15 +240,15 @@ def test_a_workload_that_another_tool_cannot_prove_is_unsupported(name):
 
 
 def test_a_workloads_counts_add_up_over_load_hosts_without_sessions_resumed_unasked():
-    older = json.loads(recorded("tlsload")[-1])
+    older, job = json.loads(recorded("tlsload")[-1]), job_for("tlsload")
     newer = older | {
         "total": older["total"] | {"resumed": 42, "errors": {"resumed": 2}, "body_bytes": 2**40},
         "window": older["window"] | {"resumed": 20, "requests": 300, "body_bytes": 600},
     }
-    both = join_outcomes({"a": parse_result(newer), "b": parse_result(newer)})
+    both = join_outcomes({"a": parse_result(newer, job), "b": parse_result(newer, job)})
     assert (both.resumed, both.requests, both.body_bytes) == (80, 122, 2**41)
     assert (both.window.resumed, both.window.requests, both.window.body_bytes) == (40, 600, 1200)
-    mixed = join_outcomes({"a": parse_result(newer), "b": parse_result(older)})
+    mixed = join_outcomes({"a": parse_result(newer, job), "b": parse_result(older, job)})
     assert (mixed.window.resumed, mixed.window.requests, mixed.body_bytes) == (20, None, None)
 
 

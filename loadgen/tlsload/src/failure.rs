@@ -6,7 +6,7 @@ use std::io;
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub cause: Cause,
-    /// What was seen and, where it is known, what to try.
+    /// What was seen. It names no flag, and holds no text of the server's.
     pub detail: String,
 }
 
@@ -18,15 +18,17 @@ pub enum Cause {
     WrongCipher,
     WrongVersion,
     Resumed,
-    NotResumed,
     NoTicket,
     WrongSize,
     HelloRetry,
     WrongCertificate,
+    WrongKeySize,
     BadSignature,
     BadFinished,
     ClientPorts,
     ClientDescriptors,
+    /// The server does what it may, but more of it than tlsload can hold.
+    OwnLimit,
     Refused,
     Reset,
     ClosedEarly,
@@ -45,15 +47,16 @@ impl Cause {
             Self::WrongCipher => "wrong-cipher",
             Self::WrongVersion => "wrong-version",
             Self::Resumed => "resumed",
-            Self::NotResumed => "not-resumed",
             Self::NoTicket => "no-ticket",
             Self::WrongSize => "wrong-size",
             Self::HelloRetry => "hello-retry",
             Self::WrongCertificate => "wrong-certificate",
+            Self::WrongKeySize => "wrong-key-size",
             Self::BadSignature => "bad-signature",
             Self::BadFinished => "bad-finished",
             Self::ClientPorts => "client-ports",
             Self::ClientDescriptors => "client-descriptors",
+            Self::OwnLimit => "own-limit",
             Self::Refused => "refused",
             Self::Reset => "reset",
             Self::ClosedEarly => "closed-early",
@@ -63,6 +66,24 @@ impl Cause {
             Self::HttpStatus => "http-status",
             Self::Io => "io",
         }
+    }
+
+    /// What to try, for someone who runs tlsload by hand.
+    pub fn advice(self) -> Option<&'static str> {
+        Some(match self {
+            Self::NoTicket => "Have it send tickets, or leave out --resumed",
+            Self::WrongSize => "Check --path and --response-bytes",
+            Self::HttpStatus => "Check --path and --server-name",
+            Self::Timeout => "If it is only slow, raise --timeout",
+            Self::ClientPorts => {
+                "Add --source-addresses, give the server more ports or addresses, or widen \
+                 net.ipv4.ip_local_port_range"
+            }
+            Self::ClientDescriptors => {
+                "Raise the hard limit (ulimit -Hn), add threads, or lower --connections"
+            }
+            _ => return None,
+        })
     }
 
     /// Whether the server did something other than what was asked, which voids the whole run.
@@ -85,14 +106,12 @@ impl From<io::Error> for Failure {
                 Cause::Reset.with("The server reset the connection.")
             }
             Some(libc::ETIMEDOUT) => Cause::Timeout.with("TCP gave up waiting for the server."),
-            Some(libc::EADDRNOTAVAIL | libc::EADDRINUSE) => Cause::ClientPorts.with(
-                "The client ran out of local ports: add --source-addresses, give the server more \
-                 ports or addresses, or widen net.ipv4.ip_local_port_range.",
-            ),
-            Some(libc::EMFILE | libc::ENFILE) => Cause::ClientDescriptors.with(
-                "The client ran out of file descriptors: raise the hard limit (ulimit -Hn), add \
-                 threads, or lower --connections.",
-            ),
+            Some(libc::EADDRNOTAVAIL | libc::EADDRINUSE) => {
+                Cause::ClientPorts.with("The client ran out of local ports.")
+            }
+            Some(libc::EMFILE | libc::ENFILE) => {
+                Cause::ClientDescriptors.with("The client ran out of file descriptors.")
+            }
             _ => Cause::Io.with(format!("A socket call failed: {error}.")),
         }
     }

@@ -1,9 +1,12 @@
 //! The HTTP/1.1 workload: a connection's requests, and a reader that finds the end of each response.
 
+use std::mem::MaybeUninit;
+
 use crate::failure::{Cause, Failure};
 
-const LONGEST_HEAD: usize = 16 * 1024;
-const MOST_HEADERS: usize = 100;
+const LONGEST_HEAD: usize = 256 * 1024;
+/// A head with more is parsed again, on the heap.
+const USUAL_HEADERS: usize = 100;
 
 /// What each connection asks for, one request at a time.
 #[derive(Clone, Debug)]
@@ -45,8 +48,10 @@ pub struct Response {
     /// Of the body, without any chunk framing. It runs ahead by what a length has announced.
     body_bytes: u64,
     expected_bytes: Option<u64>,
-    /// Another request is to follow, so the connection must outlast this response.
+    /// Another request is to follow.
     followed: bool,
+    /// The server will answer no further request.
+    closes: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -82,6 +87,14 @@ impl Response {
 
     pub fn is_complete(&self) -> bool {
         self.state == State::Complete
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.state != State::Head || !self.partial.is_empty()
+    }
+
+    pub fn closes(&self) -> bool {
+        self.closes
     }
 
     /// Notes the end of the stream, and says whether the response is whole.
@@ -131,8 +144,7 @@ impl Response {
                 (self.body_bytes, matches!(state, State::Body { .. } | State::Complete));
             if size > expected || (known && size < expected) {
                 return Err(Cause::WrongSize.with(format!(
-                    "A body of {expected} bytes was expected, but the server's has {size}{}: \
-                     check --path and --response-bytes.",
+                    "A body of {expected} bytes was expected, but the server's has {size}{}.",
                     if known { "" } else { " or more" }
                 )));
             }
@@ -149,7 +161,7 @@ impl Response {
             self.partial.extend_from_slice(data);
         }
         let whole = if earlier > 0 { &self.partial } else { data };
-        if let Some((size, state)) = parse(whole, self.followed)? {
+        if let Some((size, state)) = parse(whole, &mut self.closes)? {
             self.partial = Vec::new();
             self.body_bytes = self.body_bytes.saturating_add(match state {
                 State::Body { left } => left,
@@ -162,56 +174,56 @@ impl Response {
             self.partial.extend_from_slice(data);
         }
         if self.partial.len() == LONGEST_HEAD {
-            return Err(malformed("its head is longer than 16 KiB"));
+            return Err(Cause::OwnLimit
+                .with("The response's head is longer than the 256 KiB that tlsload holds."));
         }
         Ok((data.len(), self.state))
     }
 }
 
 /// Gives the size of a whole unit and the state after it, or `None` if more must arrive.
-type Parser = fn(data: &[u8], followed: bool) -> Result<Option<(usize, State)>, Failure>;
+type Parser = fn(data: &[u8], closes: &mut bool) -> Result<Option<(usize, State)>, Failure>;
 
-fn head(data: &[u8], followed: bool) -> Result<Option<(usize, State)>, Failure> {
-    let mut headers = [const { std::mem::MaybeUninit::uninit() }; MOST_HEADERS];
+fn head(data: &[u8], closes: &mut bool) -> Result<Option<(usize, State)>, Failure> {
+    let (mut usual, mut many) = ([const { MaybeUninit::uninit() }; USUAL_HEADERS], Vec::new());
     let mut response = httparse::Response::new(&mut []);
-    let parsed = httparse::ParserConfig::default().parse_response_with_uninit_headers(
-        &mut response,
-        data,
-        &mut headers,
-    );
+    let mut config = httparse::ParserConfig::default();
+    config
+        .allow_obsolete_multiline_headers_in_responses(true)
+        .allow_spaces_after_header_name_in_responses(true);
+    let mut parsed = config.parse_response_with_uninit_headers(&mut response, data, &mut usual);
+    if parsed == Err(httparse::Error::TooManyHeaders) {
+        many.resize(data.split(|&byte| byte == b'\n').count(), MaybeUninit::uninit());
+        parsed = config.parse_response_with_uninit_headers(&mut response, data, &mut many);
+    }
     let httparse::Status::Complete(size) = parsed.map_err(malformed)? else { return Ok(None) };
 
-    let header = |name: &str| {
-        let found = response.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
-        found.map(|header| header.value.trim_ascii())
+    // A list may be spread over several lines of the same name.
+    let list = |name: &'static str| {
+        let lines = response.headers.iter().filter(move |it| it.name.eq_ignore_ascii_case(name));
+        lines.flat_map(|line| line.value.split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
     };
-    let state = match (response.code.unwrap_or(0), header("content-length")) {
-        (102 | 103, _) => State::Head,
-        (204, _) => State::Complete,
-        (200..=299, _) if header("transfer-encoding").is_some() => State::ChunkSize,
-        (200..=299, None) => State::UntilClose,
-        (200..=299, Some(digits)) => {
+    let coding = list("transfer-encoding").rfind(|coding| !coding.is_empty());
+    let state = match (response.code.unwrap_or(0), coding, list("content-length").next()) {
+        (100 | 102..=199, ..) => return Ok(Some((size, State::Head))),
+        (204, ..) => State::Complete,
+        (200..=299, Some(last), _) if last.eq_ignore_ascii_case(b"chunked") => State::ChunkSize,
+        (200..=299, None, Some(digits)) => {
             let left = std::str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok());
             State::Body { left: left.ok_or_else(|| malformed("its Content-Length is no number"))? }
         }
-        (status, _) => {
-            return Err(Cause::HttpStatus.with(format!(
-                "The server answered with status {status}, not 2xx: check --path and --server-name."
-            )));
+        (200..=299, ..) => State::UntilClose,
+        (status, ..) => {
+            return Err(Cause::HttpStatus
+                .with(format!("The server answered with status {status}, not 2xx.")));
         }
     };
-    let says = |option: &[u8]| {
-        let mut options = header("connection").unwrap_or_default().split(|&byte| byte == b',');
-        options.any(|it| it.trim_ascii().eq_ignore_ascii_case(option))
-    };
-    let closes = || says(b"close") || (response.version == Some(0) && !says(b"keep-alive"));
-    if followed && state != State::Head && (state == State::UntilClose || closes()) {
-        return Err(not_kept_alive());
-    }
+    let says = |option: &[u8]| list("connection").any(|it| it.eq_ignore_ascii_case(option));
+    *closes = says(b"close") || (response.version == Some(0) && !says(b"keep-alive"));
     Ok(Some((size, state)))
 }
 
-fn chunk_size(data: &[u8], _followed: bool) -> Result<Option<(usize, State)>, Failure> {
+fn chunk_size(data: &[u8], _closes: &mut bool) -> Result<Option<(usize, State)>, Failure> {
     Ok(match httparse::parse_chunk_size(data).map_err(malformed)? {
         httparse::Status::Partial => None,
         httparse::Status::Complete((size, 0)) => {
@@ -221,13 +233,6 @@ fn chunk_size(data: &[u8], _followed: bool) -> Result<Option<(usize, State)>, Fa
             Some((size, State::Chunk { left: left.saturating_add(2) }))
         }
     })
-}
-
-pub fn not_kept_alive() -> Failure {
-    Cause::ClosedEarly.with(
-        "The server ends the connection before its last request: let it keep connections alive \
-         for longer, or lower --requests.",
-    )
 }
 
 fn malformed(reason: impl std::fmt::Display) -> Failure {

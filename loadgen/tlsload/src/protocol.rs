@@ -1,7 +1,7 @@
 //! What the event loop needs of the bytes that it moves. TLS and the plain-TCP floor both fit.
 
 use crate::failure::{Cause, Failure};
-use crate::http::{self, Response, Workload};
+use crate::http::{Response, Workload};
 use crate::tls::checks::Seen;
 
 /// One thread's side of a protocol, without any I/O.
@@ -61,13 +61,18 @@ pub struct Progress {
     pub verified: bool,
     /// The server's flight is checked and our answer is written.
     pub established: bool,
-    /// The connection offers a ticket, and fails unless the server takes it.
+    /// The connection offers a ticket, which the server has not declined.
     pub resumed: bool,
+    pub declined: bool,
     /// Requests still to be sent.
     pub requests_left: u32,
     pub handshake_sent: u64,
     pub handshake_received: u64,
     pub response: Response,
+    /// The awaited response is not the first.
+    pub kept_alive: bool,
+    /// The server has ended the connection between two requests.
+    pub ended: bool,
 }
 
 impl Progress {
@@ -80,20 +85,35 @@ impl Progress {
     /// Gives the next request's bytes, and awaits its response.
     pub fn next_request<'a>(&mut self, workload: &'a Workload) -> &'a [u8] {
         self.requests_left -= 1;
+        self.kept_alive = self.response.is_complete();
         let (request, response) = workload.request(self.requests_left);
         self.response = response;
         request
     }
 
-    /// Whether the last response is in.
+    /// Whether the last response is in that the server will give.
     pub fn is_done(&self) -> bool {
-        self.requests_left == 0 && self.response.is_complete()
+        let last = self.requests_left == 0 || self.response.closes();
+        self.ended || (last && self.response.is_complete())
     }
 
-    /// Notes the end of the server's stream, which is early unless it also ends the last response.
+    /// Whether a connection that is done had fewer responses than were asked for.
+    pub fn is_cut_short(&self) -> bool {
+        self.requests_left > 0 || !self.response.is_complete()
+    }
+
+    /// Notes that the connection is gone, and says whether HTTP allows that here: after a whole
+    /// response, though the next request may be on its way (RFC 9112, section 9.5).
+    pub fn end(&mut self) -> bool {
+        self.ended = self.response.is_complete() || (self.kept_alive && !self.response.has_begun());
+        self.ended
+    }
+
+    /// Notes the end of the server's stream.
     pub fn server_closed(&mut self) -> Result<(), Failure> {
-        if self.response.finish()? {
-            return if self.is_done() { Ok(()) } else { Err(http::not_kept_alive()) };
+        self.response.finish()?;
+        if self.end() {
+            return Ok(());
         }
         Err(Cause::ClosedEarly.with(match self.established {
             true => "The server closed the connection before the end of its response.",

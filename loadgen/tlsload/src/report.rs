@@ -6,11 +6,11 @@ use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
 use serde_json::{Map, Value, json};
 
 use crate::failure::Cause;
-use crate::load::tally::{Errors, Tally};
+use crate::load::tally::{Bytes, Errors, Tally};
 use crate::load::timeline::{Timeline, nanos};
 use crate::options::Options;
 use crate::sys;
-use crate::tls::checks::fingerprint;
+use crate::tls::leaf::{fingerprint, rsa_bits};
 
 const FORMAT: u32 = 1;
 
@@ -41,8 +41,9 @@ impl Report {
         sum.window.resumed_intervals.resize(intervals, 0);
 
         let (open, timed) = (options.rate.is_some(), !options.batch_wakeups);
-        let mean =
-            |bytes: u64| (bytes + sum.total.handshakes / 2).checked_div(sum.total.handshakes);
+        let (total, times, leaf) = (&sum.total, &sum.times, options.tls.leaves.first());
+        let full = total.handshakes - total.resumed - total.declined;
+        let apart = timed && !options.tls.resumption.share.is_none();
         let mut json = json!({
             "format": FORMAT,
             "version": env!("CARGO_PKG_VERSION"),
@@ -61,13 +62,15 @@ impl Report {
                 "signature": sum.seen.signature.map(|signature| signature.to_string()),
                 "cipher": sum.seen.cipher.map(|cipher| cipher.to_string()),
             },
-            "certificate_sha256": options.tls.pin.get().map(|leaf| fingerprint(leaf)),
-            "handshake_bytes": {
-                "sent": mean(sum.total.handshake_bytes.sent),
-                "received": mean(sum.total.handshake_bytes.received),
-            },
+            "certificate_sha256": leaf.map(fingerprint),
+            "rsa_bits": leaf.and_then(rsa_bits),
+            "client_certificate_requested": sum.seen.certificate_request,
+            "handshake_bytes": mean(total.full_bytes, full),
+            "resumed_handshake_bytes": mean(total.resumed_bytes, total.resumed),
             "histograms": {
                 "latency_us": timed.then(|| encode(&sum.times.latency_us)),
+                "full_latency_us": apart.then(|| encode(&times.full_latency_us())),
+                "resumed_latency_us": apart.then(|| encode(&times.resumed_latency_us)),
                 "wait_us": open.then(|| encode(&sum.times.wait_us)),
                 "service_us": open.then(|| encode(&sum.times.service_us)),
                 "request_us": options.time_requests.then(|| encode(&sum.times.request_us)),
@@ -116,8 +119,10 @@ fn total_json(sum: &Tally) -> Value {
         "requests": sum.total.responses.count,
         "body_bytes": sum.total.responses.body_bytes,
         "completed": sum.total.completed,
+        "cut_short": sum.total.cut_short,
         "aborted": sum.total.aborted,
         "resumed": sum.total.resumed + count(Cause::Resumed),
+        "declined": sum.total.declined,
         "hello_retries": count(Cause::HelloRetry),
         "verified": sum.total.verified,
         "peak_open": sum.total.peak_open,
@@ -125,6 +130,11 @@ fn total_json(sum: &Tally) -> Value {
         "closed_by_reset": sum.total.closed_by_reset,
         "errors": by_cause(sum, |errors| errors.count.into()),
     })
+}
+
+fn mean(bytes: Bytes, handshakes: u64) -> Value {
+    let mean = |bytes: u64| (bytes + handshakes / 2).checked_div(handshakes);
+    json!({"sent": mean(bytes.sent), "received": mean(bytes.received)})
 }
 
 fn by_cause(sum: &Tally, value: impl Fn(&Errors) -> Value) -> Map<String, Value> {
@@ -147,7 +157,8 @@ fn encode(histogram: &Histogram<u64>) -> String {
 
 fn fault(options: &Options, sum: &Tally, timeline: &Timeline) -> Option<String> {
     let describe = |(cause, errors): (&Cause, &Errors)| {
-        format!("{}: {}", cause.name(), errors.example.trim_end_matches('.'))
+        let advice = cause.advice().map_or(String::new(), |advice| format!(". {advice}"));
+        format!("{}: {}{advice}", cause.name(), errors.example.trim_end_matches('.'))
     };
     if let Some(failed) = sum.errors.iter().find(|(cause, _)| cause.is_failed_check()) {
         Some(describe(failed))
@@ -156,6 +167,8 @@ fn fault(options: &Options, sum: &Tally, timeline: &Timeline) -> Option<String> 
     } else if sum.total.completed == 0 && !(options.abort_share.is_all() && sum.total.aborted > 0) {
         let commonest = sum.errors.iter().max_by_key(|(_, errors)| errors.count);
         Some(commonest.map_or("no connection was due: raise --rate or --duration".into(), describe))
+    } else if sum.total.declined > 0 && sum.total.resumed == 0 {
+        Some("the server declined every ticket: have all its processes share their keys".into())
     } else {
         None
     }

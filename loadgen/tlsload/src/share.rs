@@ -29,6 +29,11 @@ impl Share {
         self.credit + self.step >= WHOLE
     }
 
+    /// Makes a turn that was picked in vain due again.
+    pub fn give_back(&mut self) {
+        self.credit = (self.credit + WHOLE).min(i64::MAX / 2);
+    }
+
     /// Counts a turn, and returns `picked`.
     pub fn turn(&mut self, picked: bool) -> bool {
         self.credit = (self.credit + self.step - WHOLE * i64::from(picked)).min(i64::MAX / 2);

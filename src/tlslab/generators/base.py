@@ -18,6 +18,13 @@ Mode = Literal["closed", "open"]
 Count = Annotated[int, Field(ge=0, lt=10**12)]
 Record = TypeVar("Record", bound=BaseModel)
 
+#: Notes of an outcome. The server asked for a client certificate, and none was sent.
+NO_CLIENT_CERTIFICATE = "no-client-certificate"
+#: A target declined so many tickets that a smaller share was resumed than was asked for.
+FEWER_RESUMED = "fewer-resumed"
+#: A target ended connections before their last request.
+FEWER_REQUESTS = "fewer-requests"
+
 
 class GeneratorError(Exception):
     """The generator gave no result. The message says what was seen."""
@@ -119,6 +126,12 @@ class Outcome:
     #: Responses read to their end, and the bytes of their bodies. None where not counted.
     requests: int | None = None
     body_bytes: int | None = None
+    #: For the trial.
+    notes: Sequence[str] = ()
+    #: No example holds text that a server or an outside program chose, so a reason may quote them.
+    own_words: bool = False
+    #: It is the tlsload of an older stack, which accepts and reports less.
+    outdated: bool = False
 
 
 class Generator(abc.ABC):
@@ -156,7 +169,7 @@ def await_event(process: Process, event: str, timeout_s: float) -> dict[str, Any
         try:
             message = json.loads(line)
         except (ValueError, RecursionError):
-            raise GeneratorError(f"it printed {line[:80]!r}, which is not JSON") from None
+            raise GeneratorError("it printed a line that is not JSON") from None
         if isinstance(message, dict) and message.get("event") == event:
             return message
     raise GeneratorError(f"it ended before its {event!r} event")

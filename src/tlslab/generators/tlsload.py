@@ -6,6 +6,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field
 
 from tlslab.generators.base import (
+    FEWER_REQUESTS,
+    FEWER_RESUMED,
+    NO_CLIENT_CERTIFICATE,
     Count,
     Counted,
     Generator,
@@ -27,7 +30,12 @@ INTERVAL_S = 0.05
 _PATIENCE_S = 30.0
 #: A body of this size fits a new socket's buffer, so the server need not wait for it to be read.
 _UNREAD_BYTES = 16 << 10
+#: Of the requests or resumptions asked for, the share that a server may withhold.
+_WITHHELD = 0.01
+#: A pool declines most tickets, but not this many before it takes one.
+_HOPELESS_TICKETS = 100
 _Bytes = Annotated[int, Field(ge=0, lt=2**64)]
+_Sizes = dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)] | None]
 
 
 class Tlsload(Generator):
@@ -39,6 +47,7 @@ class Tlsload(Generator):
         scenario = job.scenario
         flags: dict[str, object] = {
             "target": job.target,
+            "server-name": job.server_name,
             "group": scenario.group,
             "signature": scenario.scheme,
             "cipher": scenario.cipher,
@@ -60,7 +69,8 @@ class Tlsload(Generator):
             count = min(250, max(len(job.cpus), -(-job.load.connections // 10_000)))
             flags["source-addresses"] = ",".join(f"127.0.0.{n + 1}" for n in range(count))
         words = [w for k, v in flags.items() if v is not None for w in (f"--{k}", str(v))]
-        words += ["--allow-remote"] * job.foreign
+        if job.foreign:
+            words.append("--allow-remote")
         if job.batch_wakeups and job.load.mode == "closed" and _bears_naps(scenario):
             words.append("--batch-wakeups")
         return Invocation([program, "--controlled", "--hold", *words])
@@ -85,7 +95,7 @@ class Tlsload(Generator):
         process.send("drain")
         # A connection that is kept alive gets one timeout to go on, and two requests after that.
         drain_s = job.timeout_s * (3 if job.scenario.requests > 1 else 1)
-        outcome = parse_result(await_event(process, "result", drain_s + _PATIENCE_S))
+        outcome = parse_result(await_event(process, "result", drain_s + _PATIENCE_S), job)
         return replace(
             outcome,
             steady=settled if job.max_warmup_s > job.warmup_s else None,
@@ -137,6 +147,9 @@ class _Total(BaseModel):
     handshakes: Count
     resumed: Count
     errors: dict[str, Count]
+    completed: Count = 0
+    cut_short: Count = 0
+    declined: Count = 0
     requests: Count | None = None
     body_bytes: _Bytes | None = None
 
@@ -146,31 +159,91 @@ class _Result(BaseModel):
     total: _Total
     error_examples: dict[str, str]
     negotiated: Negotiated
-    handshake_bytes: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)] | None] | None = (
-        None
-    )
+    handshake_bytes: _Sizes | None = None
+    #: None from the tlsload of an older stack, whose `handshake_bytes` cover both kinds.
+    resumed_handshake_bytes: _Sizes | None = None
+    rsa_bits: Count | None = None
+    client_certificate_requested: bool = False
     histograms: dict[str, Annotated[str, AfterValidator(_decodable)] | None] | None = None
 
 
-def parse_result(data: dict[str, Any]) -> Outcome:
+def parse_result(data: dict[str, Any], job: Job) -> Outcome:
     result = parsed(_Result, data)
-    sizes = result.handshake_bytes or {}
-    return Outcome(
+    outcome = Outcome(
         handshakes=result.total.handshakes,
         # tlsload's total includes the sessions that were resumed unasked, and so failed.
         resumed=max(0, result.total.resumed - result.total.errors.get("resumed", 0)),
         requests=result.total.requests,
         body_bytes=result.total.body_bytes,
         errors=result.total.errors,
-        error_examples=result.error_examples,
+        # An older tlsload follows some with a colon and advice on its own flags.
+        error_examples={
+            kind: example.partition(": ")[0] if "--" in example else example
+            for kind, example in result.error_examples.items()
+        },
+        own_words=True,
+        outdated=result.resumed_handshake_bytes is None,
+        notes=(NO_CLIENT_CERTIFICATE,) if result.client_certificate_requested else (),
         window=Counted(**result.window.model_dump()),
         negotiated=result.negotiated.model_copy(update={"resumed": result.total.resumed}),
         histograms={name: text for name, text in (result.histograms or {}).items() if text},
-        metrics={
-            "client_handshake_bytes": sizes.get("sent") or None,
-            "server_handshake_bytes": sizes.get("received") or None,
-        },
+        metrics=_handshake_bytes(result),
         raw={key: value for key, value in data.items() if key not in ("event", "histograms")},
+    )
+    return _held_to(job, result, outcome)
+
+
+def _handshake_bytes(result: _Result) -> dict[str, float | None]:
+    full, resumed = result.handshake_bytes or {}, result.resumed_handshake_bytes
+    if resumed is None and result.total.resumed:
+        full = {}
+    metrics = {}
+    for side, direction in (("client", "sent"), ("server", "received")):
+        metrics[f"{side}_handshake_bytes"] = full.get(direction) or None
+        if resumed and result.total.resumed:
+            metrics[f"resumed_{side}_handshake_bytes"] = resumed.get(direction) or None
+    return metrics
+
+
+def _held_to(job: Job, result: _Result, outcome: Outcome) -> Outcome:
+    """Adds where a server that kept to TLS and HTTP still did not do what the scenario says.
+
+    A target is measured as it runs, so one that does less of a workload only gets a note.
+    """
+    scenario, total, window = job.scenario, result.total, result.window
+    is_target, notes, failures = job.certificate is None, list(outcome.notes), {}
+    if result.rsa_bits and total.handshakes and scenario.signature != f"RSA-{result.rsa_bits}":
+        failures["wrong-key-size"] = (
+            total.handshakes - total.resumed,
+            f"{scenario.signature} was asked for, but the server's key is RSA-{result.rsa_bits}.",
+        )
+    # The connections in flight at the window's edges may all be of one kind.
+    due = (scenario.resumed - _WITHHELD) * window.handshakes - job.load.connections
+    hopeless = total.declined >= _HOPELESS_TICKETS and not total.resumed
+    if hopeless or (total.declined and window.resumed < due):
+        if is_target and not hopeless:
+            notes.append(FEWER_RESUMED)
+        else:
+            failures["not-resumed"] = (
+                total.declined,
+                "The server answered its own tickets with full handshakes.",
+            )
+    if total.cut_short and (total.requests or 0) < (
+        (1 - _WITHHELD) * scenario.requests * total.completed
+    ):
+        if is_target:
+            notes.append(FEWER_REQUESTS)
+        else:
+            failures["not-kept-alive"] = (
+                total.cut_short,
+                f"The server ends connections before the last of {scenario.requests:,} requests.",
+            )
+    return replace(
+        outcome,
+        notes=tuple(notes),
+        errors={kind: count for kind, (count, _) in failures.items()} | dict(outcome.errors),
+        error_examples={kind: example for kind, (_, example) in failures.items()}
+        | dict(outcome.error_examples),
     )
 
 

@@ -44,6 +44,12 @@ def join_outcomes(outcomes: Mapping[str, Outcome]) -> Outcome:
         },
         window=_joined(windows) if windows else None,
         histograms=parts[0].histograms if lone else {name: _merged(parts, name) for name in names},
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        # One host may have made only full handshakes, or only resumed ones.
+        metrics={
+            name: next((value for part in parts if (value := part.metrics.get(name))), None)
+            for name in dict.fromkeys(name for part in parts for name in part.metrics)
+        },
         steady=all(steadiness) if steadiness else None,
         raw={host: dict(part.raw) for host, part in outcomes.items()},
     )

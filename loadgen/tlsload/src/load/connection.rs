@@ -211,7 +211,7 @@ impl<P: Protocol> Connection<P> {
             _ if self.unsent.is_empty() => "answer the hello",
             _ => "accept the connection",
         };
-        Cause::Timeout.with(format!("The server did not {awaited} within --timeout."))
+        Cause::Timeout.with(format!("The server did not {awaited} in time."))
     }
 }
 

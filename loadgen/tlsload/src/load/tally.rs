@@ -43,12 +43,18 @@ pub struct Total {
     pub started: u64,
     pub handshakes: u64,
     pub resumed: u64,
+    /// Full handshakes in answer to a ticket.
+    pub declined: u64,
     pub responses: Responses,
     /// Connections that had their last response.
     pub completed: u64,
+    /// Those of them that the server ended before their last request.
+    pub cut_short: u64,
     pub aborted: u64,
     pub verified: u64,
-    pub handshake_bytes: Bytes,
+    /// Of the handshakes that offered no ticket, and of those that resumed.
+    pub full_bytes: Bytes,
+    pub resumed_bytes: Bytes,
     pub peak_open: u64,
     /// Of the connections whose response was read, those that did not end with the server's FIN.
     pub closed_by_client: u64,
@@ -74,6 +80,8 @@ pub struct Errors {
 
 pub struct Times {
     pub latency_us: Histogram<u64>,
+    /// The part of `latency_us` that resumed.
+    pub resumed_latency_us: Histogram<u64>,
     pub wait_us: Histogram<u64>,
     pub service_us: Histogram<u64>,
     pub request_us: Histogram<u64>,
@@ -101,7 +109,13 @@ impl Tally {
         self.total.resumed += u64::from(progress.resumed);
         self.total.verified += u64::from(progress.verified);
         let (sent, received) = (progress.handshake_sent, progress.handshake_received);
-        self.total.handshake_bytes.add(Bytes { sent, received });
+        match progress {
+            Progress { declined: true, .. } => self.total.declined += 1,
+            Progress { resumed: true, .. } => {
+                self.total.resumed_bytes.add(Bytes { sent, received })
+            }
+            _ => self.total.full_bytes.add(Bytes { sent, received }),
+        }
         if let Some(index) = interval {
             add_at(&mut self.window.intervals, index, 1);
             if progress.resumed {
@@ -113,9 +127,20 @@ impl Tally {
     pub fn count_response(&mut self, progress: &Progress, in_window: bool) {
         let response = Responses { count: 1, body_bytes: progress.response.body_bytes() };
         self.total.responses.add(response);
-        self.total.completed += u64::from(progress.is_done());
         if in_window {
             self.window.responses.add(response);
+        }
+    }
+
+    pub fn count_completion(&mut self, progress: &Progress) {
+        self.total.completed += 1;
+        self.total.cut_short += u64::from(progress.is_cut_short());
+    }
+
+    pub fn record_latency(&mut self, progress: &Progress, nanos: u64) {
+        record(&mut self.times.latency_us, nanos);
+        if progress.resumed {
+            record(&mut self.times.resumed_latency_us, nanos);
         }
     }
 
@@ -148,7 +173,10 @@ impl Tally {
         self.total.completed += other.total.completed;
         self.total.aborted += other.total.aborted;
         self.total.verified += other.total.verified;
-        self.total.handshake_bytes.add(other.total.handshake_bytes);
+        self.total.declined += other.total.declined;
+        self.total.cut_short += other.total.cut_short;
+        self.total.full_bytes.add(other.total.full_bytes);
+        self.total.resumed_bytes.add(other.total.resumed_bytes);
         self.total.peak_open += other.total.peak_open;
         self.total.closed_by_client += other.total.closed_by_client;
         self.total.closed_by_reset += other.total.closed_by_reset;
@@ -158,6 +186,7 @@ impl Tally {
             self.errors.entry(cause).or_insert(first).count += errors.count;
         }
         self.times.latency_us += &other.times.latency_us;
+        self.times.resumed_latency_us += &other.times.resumed_latency_us;
         self.times.wait_us += &other.times.wait_us;
         self.times.service_us += &other.times.service_us;
         self.times.request_us += &other.times.request_us;
@@ -179,10 +208,24 @@ impl Responses {
     }
 }
 
+impl Times {
+    pub fn full_latency_us(&self) -> Histogram<u64> {
+        let mut full = self.latency_us.clone();
+        full -= &self.resumed_latency_us;
+        full
+    }
+}
+
 impl Default for Times {
     fn default() -> Self {
         let new = || Histogram::new_with_bounds(1, LONGEST_US, 3).expect("these bounds are valid");
-        Self { latency_us: new(), wait_us: new(), service_us: new(), request_us: new() }
+        Self {
+            latency_us: new(),
+            resumed_latency_us: new(),
+            wait_us: new(),
+            service_us: new(),
+            request_us: new(),
+        }
     }
 }
 

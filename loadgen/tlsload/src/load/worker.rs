@@ -237,6 +237,7 @@ impl<'a, P: Protocol> Worker<'a, P> {
         }
         let (was_established, was_answered) =
             (connection.progress.established, connection.progress.response.is_complete());
+        let was_done = connection.progress.is_done();
         let outcome = connection.advance(event, &mut self.protocol, &mut self.io);
         let (established, answered) =
             (connection.progress.established, connection.progress.response.is_complete());
@@ -251,9 +252,16 @@ impl<'a, P: Protocol> Worker<'a, P> {
             self.count_response(token, now, outcome.is_ok());
         }
         let Some(connection) = &mut self.slots[token] else { return };
-        let done = connection.progress.is_done();
         let outcome =
             outcome.and_then(|stream| connection.send(token, &mut self.io).map(|()| stream));
+        let done = match &outcome {
+            Err(failure) if failure.cause == Cause::Reset => connection.progress.end(),
+            _ => connection.progress.is_done(),
+        };
+        if done && !was_done {
+            self.tally.count_completion(&connection.progress);
+            connection.completed(&mut self.protocol);
+        }
 
         if established && !was_established {
             // A handshake counts only if the server can have had our Finished.
@@ -263,7 +271,7 @@ impl<'a, P: Protocol> Worker<'a, P> {
             }
         }
         match outcome {
-            Ok(Stream::Open) if done && !was_answered => return self.linger(token, now),
+            Ok(Stream::Open) if done && !was_done => return self.linger(token, now),
             Ok(Stream::Open) => return,
             Ok(Stream::Ended) => {
                 self.closed_by_server += 1;
@@ -274,6 +282,8 @@ impl<'a, P: Protocol> Worker<'a, P> {
             Err(failure) if done && failure.cause == Cause::Reset => {
                 self.tally.total.closed_by_reset += 1;
             }
+            // Whatever follows the last response takes nothing away from it.
+            Err(_) if done => self.tally.total.closed_by_client += 1,
             Err(failure) => self.fail(failure),
         }
         self.release(token);
@@ -287,9 +297,7 @@ impl<'a, P: Protocol> Worker<'a, P> {
         if in_window && self.plan.time_requests {
             record(&mut self.tally.times.request_us, now - connection.asked_at);
         }
-        if connection.progress.is_done() {
-            connection.completed(&mut self.protocol);
-        } else if sound {
+        if sound && !connection.progress.is_done() {
             let timeout_ns = nanos(self.plan.timeout);
             // The timeout is a request's, so this alone bounds the drain.
             if now.saturating_sub(self.timeline.load_end()) > timeout_ns {
@@ -313,12 +321,12 @@ impl<'a, P: Protocol> Worker<'a, P> {
         let Connection { due_at, began_at, .. } = *connection;
         if self.plan.arrivals.is_some() {
             if window.contains(&due_at) {
-                record(&mut tally.times.latency_us, now - due_at);
+                tally.record_latency(&connection.progress, now - due_at);
                 record(&mut tally.times.wait_us, began_at - due_at);
                 record(&mut tally.times.service_us, now - began_at);
             }
         } else if window.contains(&now) && !self.plan.batch_wakeups {
-            record(&mut tally.times.latency_us, now - began_at);
+            tally.record_latency(&connection.progress, now - began_at);
         }
     }
 

@@ -15,7 +15,8 @@ use crate::floor::Shape;
 use crate::load::Route;
 use crate::load::pace::Spacing;
 use crate::share::Share;
-use crate::tls::checks::{Asked, Pin};
+use crate::tls::checks::Asked;
+use crate::tls::leaf::Leaves;
 use crate::tls::names::{Cipher, Group, Registered, Signature};
 use crate::{http, tls};
 
@@ -103,7 +104,7 @@ struct Given {
     response_bytes: Option<u64>,
     abort_share: Share,
     abort_after: Option<Duration>,
-    verify_all: bool,
+    verify_all: Option<bool>,
     sample_every: Option<u64>,
     cpus: Vec<usize>,
     threads: Option<u64>,
@@ -141,7 +142,9 @@ impl Given {
             "response-bytes" => self.response_bytes = Some(values::number(text, 0..=1 << 40)?),
             "abort-share" => self.abort_share = values::share(text)?,
             "abort-after" => self.abort_after = Some(values::time(text)?),
-            "verify" => self.verify_all = values::choice(text, [("sample", false), ("all", true)])?,
+            "verify" => {
+                self.verify_all = Some(values::choice(text, [("sample", false), ("all", true)])?)
+            }
             "sample-every" => self.sample_every = Some(values::number(text, 1..=u32::MAX.into())?),
             "cpus" => self.cpus = values::cpus(text)?,
             "threads" => self.threads = Some(values::number(text, 1..=4096)?),
@@ -181,10 +184,19 @@ impl Given {
                 "--duration holds over {MOST_INTERVALS} intervals: raise --interval"
             ));
         }
+        let routes = routes::resolve(&self.targets, &self.sources, self.allow_remote)?;
+        let remote = routes.iter().any(|route| routes::is_remote(route.target));
+        if remote && self.sample_every.is_some() && self.verify_all.is_none() {
+            return Err(
+                "beyond loopback, --sample-every needs --verify sample, which gives up the \
+                        secrecy of the other connections"
+                    .into(),
+            );
+        }
         Ok(Options {
-            tls: self.tls()?,
+            tls: self.tls(self.verify_all.unwrap_or(remote))?,
             time_requests: self.asks_about_http() && !self.batch_wakeups,
-            routes: routes::resolve(&self.targets, &self.sources, self.allow_remote)?,
+            routes,
             floor: self.floor,
             cpus: self.cpus,
             threads: threads.min(connections) as usize,
@@ -237,7 +249,7 @@ impl Given {
         }
     }
 
-    fn tls(&self) -> Result<tls::Settings, String> {
+    fn tls(&self, verify_all: bool) -> Result<tls::Settings, String> {
         let (host, port) = &self.targets[0];
         // An IPv6 address may carry a zone, which means nothing to the server.
         let name = self.server_name.as_deref().unwrap_or(host.split('%').next().unwrap_or(host));
@@ -257,8 +269,8 @@ impl Given {
                 cipher: self.cipher.unwrap_or(Cipher::AES_128_GCM),
             },
             server_name,
-            pin: Arc::new(self.certificate.clone().map_or_else(Pin::new, Pin::from)),
-            sample_every: if self.verify_all { 1 } else { self.sample_every.unwrap_or(256) as u32 },
+            leaves: Arc::new(self.certificate.clone().map(Leaves::pinned).unwrap_or_default()),
+            sample_every: if verify_all { 1 } else { self.sample_every.unwrap_or(256) as u32 },
             workload,
             resumption: self.resumption,
             servers: self.targets.len(),

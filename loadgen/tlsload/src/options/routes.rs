@@ -13,7 +13,7 @@ pub fn resolve(
     let mut addresses = Vec::new();
     for (host, port) in targets {
         let address = look_up(host, *port, sources)?;
-        if !allow_remote && !address.ip().to_canonical().is_loopback() {
+        if !allow_remote && is_remote(address) {
             return Err(format!(
                 "--target {address} is not on loopback. If that server is yours to load, add --allow-remote"
             ));
@@ -40,6 +40,10 @@ pub fn resolve(
         }
     }
     Ok(routes)
+}
+
+pub fn is_remote(address: SocketAddr) -> bool {
+    !address.ip().to_canonical().is_loopback()
 }
 
 /// One address of a name: of the sources' IP version, or else IPv4 where there is a choice.

@@ -1,7 +1,7 @@
 //! The cheap path: a TLS 1.3 client with no public-key work and no allocation.
 //!
-//! It checks everything but the signature itself. Since rustls shares no tickets, this client also
-//! makes the verified connections of a run that resumes, with a real key and that check added.
+//! It checks everything but the signature itself. With a real key and that check added, it also
+//! makes the verified connections that rustls cannot: those with tickets, or a very long chain.
 
 use ring::digest;
 use rustls::crypto::ActiveKeyExchange;
@@ -18,6 +18,9 @@ use crate::protocol::Progress;
 /// What a client in middlebox compatibility mode sends before its first encrypted record.
 const CHANGE_CIPHER_SPEC_RECORD: [u8; 6] = [CHANGE_CIPHER_SPEC, 3, 3, 0, 1, 1];
 const NO_CERTIFICATE: [u8; 8] = [CERTIFICATE, 0, 0, 4, 0, 0, 0, 0];
+const KEY_UPDATED: [u8; 5] = [KEY_UPDATE, 0, 0, 1, 0];
+/// An alert that only announces the close_notify.
+const USER_CANCELED: u8 = 90;
 const CLOSE_NOTIFY: [u8; 2] = [1, 0];
 /// What a server's signature covers, before the transcript's hash (RFC 8446, section 4.4.3).
 const SIGNED_PREFIX: [&[u8]; 2] = [&[b' '; 64], b"TLS 1.3, server CertificateVerify\0"];
@@ -43,7 +46,9 @@ struct State {
     /// Takes the place of the cheap share, until the server has answered it.
     real_key: Option<Box<dyn ActiveKeyExchange>>,
     collect_for: Option<usize>,
-    given_ticket: bool,
+    ticket_reused: bool,
+    /// Kept only where its signature is to be verified.
+    leaf: Vec<u8>,
     /// A scout only finds out what the server wants, and never completes.
     scout: bool,
     /// The type of the next handshake message.
@@ -58,7 +63,15 @@ struct State {
 enum Keys {
     Hello { salt: Option<Secret> },
     Handshake { read: RecordKey, secret: Secret, client: Secret, server: Secret },
-    Application { read: RecordKey, write: RecordKey, resumption: Option<Box<Secret>> },
+    Application { read: RecordKey, write: RecordKey, secrets: Secrets },
+}
+
+struct Secrets {
+    client: Secret,
+    server: Secret,
+    resumption: Option<Box<Secret>>,
+    /// The server has asked for a KeyUpdate, which must precede the next request.
+    update_due: bool,
 }
 
 impl Cheap {
@@ -75,6 +88,7 @@ impl Cheap {
         let public =
             real_key.as_ref().map_or(&client.shares[share].public[..], |key| key.pub_key());
         let hello = template.write(public, &mut client.rng, out);
+        let ticket_reused = ticket.as_ref().is_some_and(|ticket| ticket.reused);
         let mut salt = None;
         match ticket {
             Some(ticket) => {
@@ -86,7 +100,8 @@ impl Cheap {
             share,
             real_key,
             collect_for,
-            given_ticket: false,
+            ticket_reused,
+            leaf: Vec::new(),
             scout: scout.is_some(),
             expected: SERVER_HELLO,
             certificate_requested: false,
@@ -119,21 +134,27 @@ impl Cheap {
             }),
             (APPLICATION_DATA, _) if progress.established => progress.response.feed(content),
             (ALERT, [_, 0]) => progress.server_closed(),
+            (ALERT, [_, USER_CANCELED]) => Ok(()),
             (ALERT, &[_, code]) => Err(checks::alert(code, &client.asked)),
             _ => Err(unexpected("record", kind)),
         }
     }
 
-    pub fn send(&mut self, request: &[u8], out: &mut Vec<u8>) {
-        if let Keys::Application { write, .. } = &mut self.state.keys {
+    pub fn send(&mut self, client: &Client, request: &[u8], out: &mut Vec<u8>) {
+        if let Keys::Application { write, secrets, .. } = &mut self.state.keys {
+            if std::mem::take(&mut secrets.update_due) {
+                write.seal(HANDSHAKE, &[&KEY_UPDATED], out);
+                secrets.client = secrets.client.updated();
+                *write = client.suite.record_key(&secrets.client);
+            }
             write.seal(APPLICATION_DATA, &[request], out);
         }
     }
 
-    /// Tells the server's tickets whether this connection, which is done, added to them.
+    /// Tells the server's tickets that this connection has had its chance to add to them.
     pub fn report_tickets(&self, client: &mut Client) {
         if let Some(server) = self.state.collect_for {
-            client.tickets[server].observe(self.state.given_ticket);
+            client.tickets[server].observe();
         }
     }
 
@@ -153,6 +174,9 @@ impl State {
         out: &mut Vec<u8>,
     ) -> Result<(), Failure> {
         let (kind, body) = (message[0], &message[MESSAGE_HEADER..]);
+        if (kind, self.expected) == (KEY_UPDATE, NEW_SESSION_TICKET) {
+            return self.key_update(client, body);
+        }
         let optional = (kind, self.expected) == (CERTIFICATE_REQUEST, CERTIFICATE);
         if kind != self.expected && (!optional || self.certificate_requested) {
             return Err(unexpected("handshake message", kind));
@@ -162,17 +186,18 @@ impl State {
         }
         self.expected = match kind {
             SERVER_HELLO => {
-                self.server_hello(client, message)?;
+                self.server_hello(client, message, progress)?;
                 ENCRYPTED_EXTENSIONS
             }
             ENCRYPTED_EXTENSIONS if progress.resumed => FINISHED,
             ENCRYPTED_EXTENSIONS => CERTIFICATE,
             CERTIFICATE_REQUEST => {
                 self.certificate_requested = true;
+                client.seen.certificate_request = true;
                 CERTIFICATE
             }
             CERTIFICATE => {
-                self.certificate(client, body)?;
+                self.certificate(client, body, progress.verified)?;
                 CERTIFICATE_VERIFY
             }
             CERTIFICATE_VERIFY => {
@@ -192,18 +217,28 @@ impl State {
         Ok(())
     }
 
-    fn server_hello(&mut self, client: &mut Client, message: &[u8]) -> Result<(), Failure> {
+    fn server_hello(
+        &mut self,
+        client: &mut Client,
+        message: &[u8],
+        progress: &mut Progress,
+    ) -> Result<(), Failure> {
         let Keys::Hello { salt } = &self.keys else {
             return Err(unexpected("handshake message", SERVER_HELLO));
         };
-        let reply = checks::server_hello(message, &client.asked, salt.is_some(), &mut client.seen)?;
+        let (reply, resumed) =
+            checks::server_hello(message, &client.asked, salt.is_some(), &mut client.seen)?;
+        (progress.resumed, progress.declined) = (resumed, salt.is_some() && !resumed);
+        if let (true, Some(server)) = (progress.declined, self.collect_for) {
+            client.tickets[server].declined(self.ticket_reused);
+        }
         let (mut buffer, real) = ([0; 64], self.real_key.take().map(|key| key.complete(reply)));
         let shared = match &real {
             Some(Ok(real)) => real.secret_bytes(),
             Some(Err(_)) => return Err(Cause::Protocol.with("The server's key share is invalid.")),
             None => client.shares[self.share].secret(reply, &mut buffer)?,
         };
-        let secret = client.suite.handshake_secret(salt.as_ref(), shared);
+        let secret = client.suite.handshake_secret(salt.as_ref().filter(|_| resumed), shared);
         let hash = self.hash();
         let server = secret.derive(b"s hs traffic", &hash);
         self.keys = Keys::Handshake {
@@ -215,7 +250,7 @@ impl State {
         Ok(())
     }
 
-    fn certificate(&self, client: &Client, body: &[u8]) -> Result<(), Failure> {
+    fn certificate(&mut self, client: &Client, body: &[u8], verify: bool) -> Result<(), Failure> {
         let mut fields = Reader(body);
         let _context = fields.vector(1)?;
         let leaf = Reader(fields.vector(3)?).vector(3)?;
@@ -223,7 +258,10 @@ impl State {
         if self.scout {
             return Ok(());
         }
-        checks::certificate(leaf, client.pin.get().map_or(&[], Vec::as_slice))
+        if verify {
+            self.leaf = leaf.to_vec();
+        }
+        client.leaves.check(leaf)
     }
 
     fn certificate_verify(
@@ -240,22 +278,34 @@ impl State {
         }
         if verify {
             let signed = [SIGNED_PREFIX[0], SIGNED_PREFIX[1], self.hash().as_ref()].concat();
-            let leaf = client.pin.get().map_or(&[][..], Vec::as_slice);
-            signatures::verify(scheme, &leaf.into(), &signed, fields.vector(2)?)?;
+            signatures::verify(scheme, &self.leaf, &signed, fields.vector(2)?)?;
         }
         Ok(())
     }
 
     fn ticket(&mut self, client: &mut Client, body: &[u8]) -> Result<(), Failure> {
-        let (Some(server), Keys::Application { resumption: Some(secret), .. }) =
-            (self.collect_for, &self.keys)
+        let (
+            Some(server),
+            Keys::Application { secrets: Secrets { resumption: Some(secret), .. }, .. },
+        ) = (self.collect_for, &self.keys)
         else {
             return Ok(());
         };
         if let Some(ticket) = Ticket::parse(body, secret)? {
             client.tickets[server].keep(ticket);
-            self.given_ticket = true;
         }
+        Ok(())
+    }
+
+    fn key_update(&mut self, client: &Client, body: &[u8]) -> Result<(), Failure> {
+        let (Keys::Application { read, secrets, .. }, &[requested @ (0 | 1)]) =
+            (&mut self.keys, body)
+        else {
+            return Err(unexpected("handshake message", KEY_UPDATE));
+        };
+        secrets.server = secrets.server.updated();
+        secrets.update_due |= requested == 1;
+        *read = client.suite.record_key(&secrets.server);
         Ok(())
     }
 
@@ -275,8 +325,9 @@ impl State {
         self.transcript.update(message);
         let (suite, mut hash) = (&client.suite, self.hash());
         let master = suite.master_secret(secret);
-        let read = suite.record_key(&master.derive(b"s ap traffic", &hash));
-        let mut write = suite.record_key(&master.derive(b"c ap traffic", &hash));
+        let (reading, writing) =
+            (master.derive(b"s ap traffic", &hash), master.derive(b"c ap traffic", &hash));
+        let (read, mut write) = (suite.record_key(&reading), suite.record_key(&writing));
 
         let mut certificate: &[u8] = &[];
         if self.certificate_requested {
@@ -297,7 +348,8 @@ impl State {
             self.transcript.update(mac.as_ref());
             Box::new(master.derive(b"res master", &self.hash()))
         });
-        self.keys = Keys::Application { read, write, resumption };
+        let secrets = Secrets { client: writing, server: reading, resumption, update_due: false };
+        self.keys = Keys::Application { read, write, secrets };
         Ok(())
     }
 

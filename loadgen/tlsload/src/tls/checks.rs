@@ -1,7 +1,5 @@
 //! What every connection checks, whichever path it takes.
 
-use std::sync::OnceLock;
-
 use super::names::{Cipher, Group, Signature, alert_name};
 use super::wire::{MESSAGE_HEADER, Reader, SERVER_HELLO};
 use crate::failure::{Cause, Failure};
@@ -29,6 +27,8 @@ pub struct Seen {
     pub group: Option<Group>,
     pub signature: Option<Signature>,
     pub cipher: Option<Cipher>,
+    /// A server asked for the client's certificate.
+    pub certificate_request: bool,
 }
 
 impl Seen {
@@ -36,19 +36,18 @@ impl Seen {
         note(&mut self.group, other.group, asked.group);
         note(&mut self.signature, other.signature, asked.signature);
         note(&mut self.cipher, other.cipher, asked.cipher);
+        self.certificate_request |= other.certificate_request;
     }
 }
 
-/// The leaf certificate that the server must present, in DER. It is written once.
-pub type Pin = OnceLock<Vec<u8>>;
-
-/// Checks a ServerHello and returns the server's key share. `resuming` is whether a ticket was offered.
+/// Checks a ServerHello. Returns the server's key share, and whether it took the ticket that was
+/// offered if `resuming`.
 pub fn server_hello<'a>(
     message: &'a [u8],
     asked: &Asked,
     resuming: bool,
     seen: &mut Seen,
-) -> Result<&'a [u8], Failure> {
+) -> Result<(&'a [u8], bool), Failure> {
     let hello = ServerHello::parse(message)?;
     if hello.version != TLS_1_3 {
         return Err(Cause::WrongVersion.with(format!(
@@ -56,7 +55,7 @@ pub fn server_hello<'a>(
             hello.version
         )));
     }
-    seen.merge(Seen { group: hello.group, cipher: Some(hello.cipher), signature: None }, asked);
+    seen.merge(Seen { group: hello.group, cipher: Some(hello.cipher), ..Seen::default() }, asked);
     let Asked { group, cipher, .. } = *asked;
     match hello.group {
         Some(other) if hello.retry => Err(Cause::HelloRetry.with(format!(
@@ -74,26 +73,11 @@ pub fn server_hello<'a>(
         }
         Some(_) if hello.cipher != cipher => Err(Cause::WrongCipher
             .with(format!("{cipher} was asked for, but the server chose {}.", hello.cipher))),
-        Some(_) if resuming && hello.ticket.is_none() => Err(Cause::NotResumed.with(
-            "A ticket of the server's own was offered, but it chose a full handshake: have all its \
-             processes share their tickets, or add --single-use-tickets if it takes each only once.",
-        )),
         Some(_) if hello.ticket.is_some_and(|index| index != 0) => {
             Err(Cause::Protocol.with("The server chose a ticket that was not offered."))
         }
-        Some(_) => Ok(hello.share),
+        Some(_) => Ok((hello.share, hello.ticket.is_some())),
     }
-}
-
-pub fn certificate(leaf: &[u8], pinned: &[u8]) -> Result<(), Failure> {
-    if leaf == pinned {
-        return Ok(());
-    }
-    Err(Cause::WrongCertificate.with(format!(
-        "The pinned certificate has SHA-256 {}, but the server presented {}.",
-        fingerprint(pinned),
-        fingerprint(leaf)
-    )))
 }
 
 pub fn signature_scheme(scheme: Signature, asked: &Asked, seen: &mut Seen) -> Result<(), Failure> {
@@ -116,12 +100,6 @@ pub fn alert(code: u8, asked: &Asked) -> Failure {
     cause.with(format!(
         "TLS 1.3 with {group}, {signature} and {cipher} was asked for, but the server sent the alert {name}."
     ))
-}
-
-/// A certificate's SHA-256, in hexadecimal.
-pub fn fingerprint(der: &[u8]) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, der);
-    digest.as_ref().iter().fold(String::new(), |hex, byte| hex + &format!("{byte:02x}"))
 }
 
 struct ServerHello<'a> {

@@ -79,6 +79,11 @@ impl Secret {
         self.next(self.expand(label, transcript.as_ref(), self.size()))
     }
 
+    /// The traffic secret that follows this one after a KeyUpdate.
+    pub fn updated(&self) -> Secret {
+        self.next(self.expand(b"traffic upd", b"", self.size()))
+    }
+
     /// The body of the Finished message of the side whose traffic secret this is.
     pub fn finished(&self, transcript: &digest::Digest) -> hmac::Tag {
         let key = self.next(self.expand(b"finished", b"", self.size()));

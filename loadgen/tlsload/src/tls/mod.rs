@@ -5,6 +5,7 @@ pub mod checks;
 mod exchange;
 mod hello;
 mod keys;
+pub mod leaf;
 pub mod names;
 mod shares;
 mod signatures;
@@ -20,9 +21,10 @@ use crate::failure::{Cause, Failure};
 use crate::http::Workload;
 use crate::protocol::{Progress, Protocol, Purpose};
 use cheap::{Cheap, Offer};
-use checks::{Asked, Pin, Seen};
+use checks::{Asked, Seen};
 use hello::{Template, Widened};
 use keys::Suite;
+use leaf::Leaves;
 use shares::CheapShare;
 pub use tickets::Resumption;
 use tickets::Tickets;
@@ -32,11 +34,12 @@ use wire::{Splitter, Unit};
 /// The work of expanding an ML-KEM matrix varies with its seed, so the server must see many.
 const SHARES: usize = 64;
 
-/// An alert does not say what the server disliked. These offers find out, one list at a time.
+/// An alert does not say what the server disliked. These offers find out, one list at a time. The
+/// groups come last, since a server may ask for its favourite though it has the one offered.
 const SCOUTS: [Widened; 4] = [
-    Widened { groups: true, signatures: false, ciphers: false },
     Widened { groups: false, signatures: true, ciphers: false },
     Widened { groups: false, signatures: false, ciphers: true },
+    Widened { groups: true, signatures: false, ciphers: false },
     Widened { groups: true, signatures: true, ciphers: true },
 ];
 
@@ -46,7 +49,7 @@ pub struct Settings {
     pub asked: Asked,
     /// An address stands for no name: it is not sent.
     pub server_name: ServerName<'static>,
-    pub pin: Arc<Pin>,
+    pub leaves: Arc<Leaves>,
     /// One connection in this many takes the verified path.
     pub sample_every: u32,
     pub workload: Workload,
@@ -60,7 +63,7 @@ pub struct Client {
     seen: Seen,
     asked: Asked,
     server_name: ServerName<'static>,
-    pin: Arc<Pin>,
+    leaves: Arc<Leaves>,
     sample_every: u32,
     workload: Workload,
     /// By server.
@@ -73,6 +76,8 @@ pub struct Client {
     rng: fastrand::Rng,
     sampler: fastrand::Rng,
     started_any: bool,
+    /// The most that a server has sent in one handshake; `None` before the first has ended.
+    longest_flight: Option<u64>,
     scouts_due: usize,
     scouts_sent: usize,
 }
@@ -92,10 +97,10 @@ enum Path {
 
 impl Client {
     pub fn new(settings: Settings, seed: u64) -> Result<Self, Failure> {
-        let Settings { asked, server_name, pin, sample_every, workload, resumption, servers } =
+        let Settings { asked, server_name, leaves, sample_every, workload, resumption, servers } =
             settings;
         let mut model = Vec::new();
-        Verified::start(asked, &server_name, &pin, &mut model)?;
+        Verified::start(asked, &server_name, &leaves, &mut model)?;
         let mut sampler = fastrand::Rng::with_seed(seed);
         let mut share = || CheapShare::new(asked.group, std::array::from_fn(|_| sampler.u8(..)));
         Ok(Self {
@@ -106,11 +111,12 @@ impl Client {
             tickets: (0..servers).map(|_| Tickets::new(resumption)).collect(),
             rng: fastrand::Rng::new(),
             started_any: false,
+            longest_flight: None,
             scouts_due: 0,
             scouts_sent: 0,
             asked,
             server_name,
-            pin,
+            leaves,
             sample_every,
             workload,
             model,
@@ -120,25 +126,31 @@ impl Client {
 
     /// What the next connection to a server offers, or `None` if rustls is to make it.
     fn choose(&mut self, server: usize) -> Result<Option<Offer>, Failure> {
-        let (sampled, tickets) =
-            (self.sampler.u32(..self.sample_every) == 0, &mut self.tickets[server]);
-        let first = !std::mem::replace(&mut self.started_any, true) || self.pin.get().is_none();
+        let sampled = self.sampler.u32(..self.sample_every) == 0;
+        let first = !std::mem::replace(&mut self.started_any, true) || self.knows_no_server();
         if self.scouts_sent < self.scouts_due {
             self.scouts_sent += 1;
-            return Ok(Some(Offer {
-                scout: Some(SCOUTS[self.scouts_sent - 1]),
-                ..Offer::default()
-            }));
+            let (scout, real_key) = (Some(SCOUTS[self.scouts_sent - 1]), self.sample_every == 1);
+            return Ok(Some(Offer { scout, real_key, ..Offer::default() }));
         }
+        let real_key = sampled || first;
+        let fits_rustls =
+            !self.knows_no_server() && self.longest_flight <= Some(verified::LONGEST_FLIGHT);
+        let tickets = &mut self.tickets[server];
         if !tickets.are_wanted() {
-            return Ok((!sampled && !first).then(Offer::default));
+            return Ok((!real_key || !fits_rustls).then(|| Offer { real_key, ..Offer::default() }));
         }
-        if first {
+        if first && fits_rustls {
             tickets.skip_turn();
             return Ok(None);
         }
-        let ticket = tickets.turn()?;
-        Ok(Some(Offer { scout: None, real_key: sampled, ticket, collect_for: Some(server) }))
+        let ticket = tickets.turn(&mut self.rng)?;
+        Ok(Some(Offer { scout: None, real_key, ticket, collect_for: Some(server) }))
+    }
+
+    /// Without a pin, connections are verified and made one at a time until one has succeeded.
+    fn knows_no_server(&self) -> bool {
+        !self.leaves.is_pinned() && self.longest_flight.is_none()
     }
 
     /// Scouts go out only while the server has never come as far as signing, so they cannot
@@ -172,7 +184,7 @@ impl Protocol for Client {
             None => Path::Verified(Box::new(Verified::start(
                 self.asked,
                 &self.server_name,
-                &self.pin,
+                &self.leaves,
                 out,
             )?)),
         };
@@ -196,13 +208,18 @@ impl Protocol for Client {
                 Path::Verified(verified) => verified.record(self, record, progress, out),
             }
         });
+        if outcome.as_ref().is_err_and(|failure| failure.cause == Cause::OwnLimit) {
+            self.longest_flight = Some(u64::MAX);
+        } else if progress.established {
+            self.longest_flight = self.longest_flight.max(Some(progress.handshake_received));
+        }
         outcome.inspect_err(|failure| self.consider_scouting(failure))
     }
 
     fn request(&mut self, session: &mut Session, progress: &mut Progress, out: &mut Vec<u8>) {
         let request = progress.next_request(&self.workload);
         match &mut session.path {
-            Path::Cheap(cheap) => cheap.send(request, out),
+            Path::Cheap(cheap) => cheap.send(self, request, out),
             Path::Verified(verified) => verified.send(request, out),
         }
     }
@@ -220,9 +237,8 @@ impl Protocol for Client {
         }
     }
 
-    /// Until a leaf is pinned, only rustls can connect; until there is a ticket, nothing can resume.
     fn is_learning(&self, server: usize) -> bool {
-        self.pin.get().is_none() || self.tickets[server].are_lacking()
+        self.knows_no_server() || self.tickets[server].are_awaited()
     }
 
     fn seen(&self) -> Seen {

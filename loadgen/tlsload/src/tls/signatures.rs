@@ -4,23 +4,29 @@ use fips204::traits::{SerDes, Verifier};
 use pqcrypto_falcon::falcon512;
 use pqcrypto_traits::sign::{DetachedSignature, PublicKey};
 use rustls::pki_types::{
-    AlgorithmIdentifier, CertificateDer, InvalidSignature, SignatureVerificationAlgorithm, alg_id,
+    AlgorithmIdentifier, InvalidSignature, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer,
+    alg_id,
 };
 
+use super::leaf::{public_key, rsa_bits};
 use super::names::Signature;
 use crate::failure::{Cause, Failure};
 
 pub fn verify(
     scheme: Signature,
-    leaf: &CertificateDer<'_>,
+    leaf: &[u8],
     message: &[u8],
     signature: &[u8],
 ) -> Result<(), Failure> {
-    let leaf = webpki::EndEntityCert::try_from(leaf).map_err(|error| {
-        Cause::WrongCertificate
-            .with(format!("The server's leaf is no X.509 v3 certificate: {error}."))
-    })?;
-    let outcome = algorithm(scheme).map(|it| leaf.verify_signature(it, message, signature));
+    if let Some(bits) = rsa_bits(leaf).filter(|bits| !(2048..=8192).contains(bits)) {
+        return Err(Cause::OwnLimit.with(format!(
+            "The server's RSA key has {bits} bits, and tlsload verifies only 2048 to 8192."
+        )));
+    }
+    let key = SubjectPublicKeyInfoDer::from(public_key(leaf)?);
+    let key = webpki::RawPublicKeyEntity::try_from(&key).ok();
+    let outcome =
+        key.zip(algorithm(scheme)).map(|(key, it)| key.verify_signature(it, message, signature));
     match outcome {
         Some(Ok(())) => Ok(()),
         _ => Err(Cause::BadSignature.with(format!(

@@ -13,6 +13,9 @@ use crate::share::Share;
 const MOST_KEPT: usize = 1024;
 /// With this much, a hello still fits one record.
 const LONGEST_IDENTITY: usize = 12 * 1024;
+/// Behind a balancer that takes turns, the newest ticket is never of the next node. One drawn from
+/// this many is, as often as a real client's.
+const DRAWN_FROM: usize = 8;
 
 /// Which connections resume, and how.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,17 +33,25 @@ pub struct Ticket {
     received: Instant,
     /// Half its lifetime, so that it cannot expire on its way to a slow server.
     fit_for: Duration,
+    /// It has been offered before.
+    pub reused: bool,
 }
 
 /// One thread's tickets from one server, and its count of resumptions there.
+#[derive(Default)]
 pub struct Tickets {
     resumption: Resumption,
     /// The newest is last and goes first, since a server forgets the oldest.
     fresh: VecDeque<Ticket>,
     /// The last fresh one that was taken, unless tickets are for a single use.
     used: Option<Ticket>,
-    /// The latest connection to have its answer got no ticket.
+    /// A connection has had its answer, and still no ticket has come.
     withheld: bool,
+    given_any: bool,
+    /// The server has declined a ticket, so none is offered twice.
+    choosy: bool,
+    /// It has declined a fresh one, as a pool does whose nodes have their own ticket keys.
+    pooled: bool,
 }
 
 impl Ticket {
@@ -49,9 +60,12 @@ impl Ticket {
         let mut fields = Reader(body);
         let (lifetime_s, age_add) = (fields.u32()?, fields.u32()?);
         let (nonce, identity) = (fields.vector(1)?, fields.vector(2)?);
-        if !(1..=LONGEST_IDENTITY).contains(&identity.len()) {
-            return Err(Cause::Protocol.with(format!(
-                "The server's ticket has {} bytes, not 1 to {LONGEST_IDENTITY}.",
+        if identity.is_empty() {
+            return Err(Cause::Protocol.with("The server's ticket is empty."));
+        }
+        if identity.len() > LONGEST_IDENTITY {
+            return Err(Cause::OwnLimit.with(format!(
+                "The server's ticket has {} bytes, and tlsload offers only {LONGEST_IDENTITY}.",
                 identity.len()
             )));
         }
@@ -61,6 +75,7 @@ impl Ticket {
             age_add,
             received: Instant::now(),
             fit_for: Duration::from_secs(lifetime_s.into()) / 2,
+            reused: false,
         }))
     }
 
@@ -71,37 +86,50 @@ impl Ticket {
 
 impl Tickets {
     pub fn new(resumption: Resumption) -> Self {
-        Self { resumption, fresh: VecDeque::new(), used: None, withheld: false }
+        Self { resumption, ..Self::default() }
     }
 
     pub fn are_wanted(&self) -> bool {
         !self.resumption.share.is_none()
     }
 
-    /// Whether the next connection should resume, and cannot yet.
-    pub fn are_lacking(&self) -> bool {
-        self.resumption.share.is_due() && self.fresh.is_empty() && self.used.is_none()
+    /// Whether the next connection should resume, and must wait for a ticket. A server that
+    /// declines some could keep it waiting for good, and gets full handshakes instead.
+    pub fn are_awaited(&self) -> bool {
+        self.resumption.share.is_due() && !self.choosy && self.are_lacking()
     }
 
     /// The next connection's ticket. Without one it is a full handshake; if it should have resumed,
     /// a later one does in its place.
-    pub fn turn(&mut self) -> Result<Option<Ticket>, Failure> {
+    pub fn turn(&mut self, rng: &mut fastrand::Rng) -> Result<Option<Ticket>, Failure> {
         self.forget_stale();
         let lacking = self.are_lacking();
         let share = &mut self.resumption.share;
         if !share.turn(share.is_due() && (!lacking || self.withheld)) {
             return Ok(None);
         }
+        if self.pooled {
+            return Ok(self.fresh.remove(self.fresh.len() - rng.usize(1..=DRAWN_FROM)));
+        }
         let Some(ticket) = self.fresh.pop_back().or_else(|| self.used.take()) else {
-            return Err(Cause::NoTicket.with(
-                "A session was to be resumed, but the server gave too few tickets: have it send \
-                 one on every connection, or leave out --resumed.",
-            ));
+            return Err(
+                Cause::NoTicket.with("A session was to be resumed, but the server gave no ticket.")
+            );
         };
-        if self.fresh.is_empty() && !self.resumption.single_use {
-            self.used = Some(ticket.clone());
+        if self.fresh.is_empty() && !self.resumption.single_use && !self.choosy {
+            self.used = Some(Ticket { reused: true, ..ticket.clone() });
         }
         Ok(Some(ticket))
+    }
+
+    /// Notes that the server answered a ticket with a full handshake. Declines of reused tickets
+    /// come in one burst at the start, and making up for that would skew the window's share.
+    pub fn declined(&mut self, reused: bool) {
+        (self.choosy, self.used, self.withheld) = (true, None, false);
+        if !reused {
+            self.pooled = true;
+            self.resumption.share.give_back();
+        }
     }
 
     /// Counts a connection that cannot resume, whatever is due.
@@ -114,11 +142,16 @@ impl Tickets {
             self.fresh.pop_front();
         }
         self.fresh.push_back(ticket);
+        (self.given_any, self.withheld) = (true, false);
     }
 
-    /// Notes whether a connection that has had its answer was given a ticket.
-    pub fn observe(&mut self, given: bool) {
-        self.withheld = !given;
+    /// Notes that a connection has had its answer.
+    pub fn observe(&mut self) {
+        self.withheld = !self.given_any && !self.choosy;
+    }
+
+    fn are_lacking(&self) -> bool {
+        self.used.is_none() && self.fresh.len() < if self.pooled { DRAWN_FROM } else { 1 }
     }
 
     /// The next ticket is the newest, so if it is stale then all are.

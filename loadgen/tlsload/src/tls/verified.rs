@@ -4,17 +4,22 @@ use std::io::{BufRead, Write};
 use std::sync::{Arc, OnceLock};
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{ClientConfig, ClientConnection, Resumption};
+use rustls::client::{ClientConfig, ClientConnection, ResolvesClientCert, Resumption};
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
+use rustls::sign::CertifiedKey;
+use rustls::{CertificateError, DigitallySignedStruct, Error, InvalidMessage, SignatureScheme};
 
-use super::checks::{self, Asked, Pin, Seen};
+use super::checks::{self, Asked, Seen};
+use super::leaf::Leaves;
 use super::names::Signature;
 use super::wire::{HANDSHAKE, RECORD_HEADER, Splitter, Unit};
 use super::{Client, exchange, keys, signatures};
 use crate::failure::{Cause, Failure};
 use crate::protocol::Progress;
+
+/// rustls holds 64 KiB of an unfinished handshake message, with the framing of its records.
+pub const LONGEST_FLIGHT: u64 = 60_000;
 
 pub struct Verified {
     tls: ClientConnection,
@@ -28,12 +33,13 @@ impl Verified {
     pub fn start(
         asked: Asked,
         name: &ServerName<'static>,
-        pin: &Arc<Pin>,
+        leaves: &Arc<Leaves>,
         out: &mut Vec<u8>,
     ) -> Result<Self, Failure> {
         let judge = Arc::new(Judge {
             asked,
-            pin: pin.clone(),
+            leaves: leaves.clone(),
+            certificate_request: OnceLock::new(),
             scheme: OnceLock::new(),
             objection: OnceLock::new(),
         });
@@ -55,14 +61,17 @@ impl Verified {
         self.check_hello(client, record)?;
         let mut unread: &[u8] = record;
         while !unread.is_empty() {
-            let taken = self.tls.read_tls(&mut unread).map_err(protocol)?;
+            let taken = self.tls.read_tls(&mut unread).map_err(|_| too_long())?;
             let outcome = self.tls.process_new_packets();
             let signature = self.judge.scheme.get().copied();
-            client.seen.merge(Seen { signature, ..Seen::default() }, &client.asked);
+            let certificate_request = self.judge.certificate_request.get().is_some();
+            let seen = Seen { signature, certificate_request, ..Seen::default() };
+            client.seen.merge(seen, &client.asked);
             let closed = outcome.map_err(|error| self.explain(error))?.peer_has_closed();
 
             if !progress.established && !self.tls.is_handshaking() {
-                self.establish(client, progress, out)?;
+                progress.establish(self.flush(out));
+                self.send(progress.next_request(&client.workload), out);
             }
             self.read_response(progress)?;
             if closed || taken == 0 {
@@ -97,20 +106,6 @@ impl Verified {
         Ok(())
     }
 
-    fn establish(
-        &mut self,
-        client: &Client,
-        progress: &mut Progress,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Failure> {
-        // Another thread may have pinned a leaf since the judge looked.
-        let leaf = self.tls.peer_certificates().and_then(<[_]>::first).map_or(&[][..], |der| der);
-        checks::certificate(leaf, client.pin.get_or_init(|| leaf.to_vec()))?;
-        progress.establish(self.flush(out));
-        self.send(progress.next_request(&client.workload), out);
-        Ok(())
-    }
-
     fn read_response(&mut self, progress: &mut Progress) -> Result<(), Failure> {
         let mut reader = self.tls.reader();
         while let Ok(chunk @ [_, ..]) = reader.fill_buf() {
@@ -141,7 +136,11 @@ impl Verified {
                 checks::bad_finished()
             }
             Error::DecryptError => keys::undecryptable(),
-            other => protocol(other),
+            Error::InvalidMessage(
+                InvalidMessage::HandshakePayloadTooLarge
+                | InvalidMessage::CertificatePayloadTooLarge,
+            ) => too_long(),
+            other => Cause::Protocol.with(format!("The server broke the TLS protocol: {other}.")),
         }
     }
 }
@@ -155,22 +154,23 @@ fn config(asked: Asked, judge: Arc<Judge>) -> Result<ClientConfig, Error> {
     let mut config = ClientConfig::builder_with_provider(Arc::new(provider))
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .dangerous()
-        .with_custom_certificate_verifier(judge)
-        .with_no_client_auth();
+        .with_custom_certificate_verifier(judge.clone())
+        .with_client_cert_resolver(judge);
     config.resumption = Resumption::disabled();
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(config)
 }
 
-fn protocol(error: impl std::fmt::Display) -> Failure {
-    Cause::Protocol.with(format!("The server broke the TLS protocol: {error}."))
+fn too_long() -> Failure {
+    Cause::OwnLimit.with("The server's flight is longer than the 64 KiB that rustls holds.")
 }
 
-/// One connection's verifier. It trusts the pinned leaf alone, and keeps what it saw.
+/// One connection's verifier. It validates no chain, has no certificate, and keeps what it saw.
 #[derive(Debug)]
 struct Judge {
     asked: Asked,
-    pin: Arc<Pin>,
+    leaves: Arc<Leaves>,
+    certificate_request: OnceLock<()>,
     scheme: OnceLock<Signature>,
     objection: OnceLock<Failure>,
 }
@@ -179,6 +179,17 @@ impl Judge {
     fn object(&self, failure: Failure) -> Error {
         self.objection.get_or_init(|| failure);
         CertificateError::ApplicationVerificationFailure.into()
+    }
+}
+
+impl ResolvesClientCert for Judge {
+    fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+        self.certificate_request.get_or_init(|| ());
+        None
+    }
+
+    fn has_certs(&self) -> bool {
+        false
     }
 }
 
@@ -191,9 +202,7 @@ impl ServerCertVerifier for Judge {
         _ocsp: &[u8],
         _now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if let Some(pinned) = self.pin.get() {
-            checks::certificate(leaf, pinned).map_err(|failure| self.object(failure))?;
-        }
+        self.leaves.check(leaf).map_err(|failure| self.object(failure))?;
         Ok(ServerCertVerified::assertion())
     }
 

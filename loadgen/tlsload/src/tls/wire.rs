@@ -16,10 +16,11 @@ pub const CERTIFICATE: u8 = 11;
 pub const CERTIFICATE_REQUEST: u8 = 13;
 pub const CERTIFICATE_VERIFY: u8 = 15;
 pub const FINISHED: u8 = 20;
+pub const KEY_UPDATE: u8 = 24;
 
 const LONGEST_RECORD: usize = (1 << 14) + 256;
-/// rustls's limit, so that both paths accept the same chains.
-const LONGEST_MESSAGE: usize = 0xffff;
+/// TLS allows 16 MiB, which each open connection would have to hold.
+const LONGEST_MESSAGE: usize = 1 << 20;
 
 /// A length-prefixed unit of the stream.
 #[derive(Clone, Copy)]
@@ -85,11 +86,14 @@ impl Unit {
             (Self::Record, _) => return Ok(RECORD_HEADER),
             (Self::Message, _) => return Ok(MESSAGE_HEADER),
         };
-        if body > longest {
-            return Err(Cause::Protocol
-                .with(format!("The server announced {body} bytes where {longest} is the limit.")));
+        match self {
+            _ if body <= longest => Ok(header + body),
+            Self::Record => Err(Cause::Protocol
+                .with(format!("The server announced {body} bytes where {longest} is the limit."))),
+            Self::Message => Err(Cause::OwnLimit.with(format!(
+                "The server announced a message of {body} bytes, and tlsload holds only {longest}."
+            ))),
         }
-        Ok(header + body)
     }
 }
 

@@ -38,8 +38,8 @@ fn both_paths_complete_every_group_signature_and_cipher() {
 fn the_first_connection_catches_a_wrong_signature_of_any_kind() {
     for signature in [Signature::ECDSA_P256, Signature::MLDSA65, Signature::FALCON512] {
         let server = Server::tls(&Setup::signing(signature, 0));
-        let run = run(&server, &format!("--signature {signature} --count 1"));
-        assert_eq!((run.status, run.count("/total/errors/bad-signature")), (1, 1), "{run}");
+        let run = run(&server, &format!("--signature {signature} --count 3"));
+        assert_eq!((run.status, run.count("/total/errors/bad-signature")), (1, 3), "{run}");
     }
 }
 
@@ -71,16 +71,6 @@ fn both_paths_check_the_finished_mac() {
 }
 
 #[test]
-fn a_second_server_with_another_leaf_fails_the_pin() {
-    let (first, second) = (Server::tls(&Setup::default()), Server::tls(&Setup::default()));
-    for sampling in [NO_SAMPLE, "--verify all"] {
-        let run = run(&first, &format!("--target {} --count 10 {sampling}", second.address));
-        assert_eq!((run.status, run.count("/total/errors/wrong-certificate")), (1, 5), "{run}");
-        assert_eq!(run.count("/total/handshakes"), 5);
-    }
-}
-
-#[test]
 fn a_given_certificate_is_the_only_one_accepted() {
     let (served, other) = (Setup::default(), Setup::default());
     let server = Server::tls(&served);
@@ -96,6 +86,14 @@ fn a_given_certificate_is_the_only_one_accepted() {
         let run = crate::support::Run::from(output.unwrap());
         assert_eq!(run.count("/total/errors/wrong-certificate"), wrong, "{run}");
         assert_eq!(run.count("/total/handshakes"), 4 - wrong);
+    }
+    let pinned = Server::tls(&other);
+    for sampling in [NO_SAMPLE, "--verify all"] {
+        let both = format!("--target {} --count 10 {sampling} --certificate", server.address);
+        let output = crate::support::command(&pinned, &both).arg(&path).output();
+        let run = crate::support::Run::from(output.unwrap());
+        assert_eq!((run.status, run.count("/total/errors/wrong-certificate")), (1, 5), "{run}");
+        assert_eq!(run.count("/total/handshakes"), 5);
     }
     std::fs::remove_file(path).unwrap();
 }

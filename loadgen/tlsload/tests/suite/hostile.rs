@@ -22,7 +22,7 @@ fn assert_all_fail(server: &Server, arguments: &str, cause: &str) -> Run {
     let run = run(server, &format!("--count 3 {arguments}"));
     assert_eq!((run.status, run.count(&format!("/total/errors/{cause}"))), (1, 3), "{run}");
     assert_eq!(run.count("/window/errors"), 3);
-    assert!(run.stderr.contains(cause));
+    assert!(run.stderr.contains(cause) && !run.example(cause).contains("--"));
     run
 }
 
@@ -117,7 +117,8 @@ fn running_out_of_descriptors_is_blamed_on_the_client_with_the_remedy() {
         shell.args(["-c", &format!("ulimit {limit} && exec \"$@\""), "sh"]);
         Run::from(shell.arg(tlsload.get_program()).args(tlsload.get_args()).output().unwrap())
     };
-    assert!(limited("-n 16").example("client-descriptors").contains("ulimit"));
+    assert!(limited("-n 16").example("client-descriptors").contains("The client ran out"));
+    assert!(tlsload::failure::Cause::ClientDescriptors.advice().unwrap().contains("ulimit"));
     limited("-Sn 16").assert_clean();
 }
 
@@ -126,5 +127,5 @@ fn running_out_of_ports_is_blamed_on_the_client_with_the_remedy() {
     let failure =
         tlsload::failure::Failure::from(io::Error::from_raw_os_error(libc::EADDRNOTAVAIL));
     assert_eq!(failure.cause.name(), "client-ports");
-    assert!(failure.detail.contains("--source-addresses"));
+    assert!(failure.cause.advice().unwrap().contains("--source-addresses"));
 }

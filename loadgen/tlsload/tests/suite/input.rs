@@ -29,6 +29,15 @@ fn a_target_off_loopback_needs_the_flag() {
 }
 
 #[test]
+fn beyond_loopback_every_connection_has_real_keys_unless_a_sample_is_asked_for() {
+    let every = |line| parse(&format!("--allow-remote {line}")).map(|it| it.tls.sample_every);
+    assert_eq!(every("--target 127.0.0.1:1"), Ok(256));
+    assert_eq!(every("--target 127.0.0.1:1,192.0.2.1:443"), Ok(1));
+    assert_eq!(every("--target 192.0.2.1:443 --verify sample"), Ok(256));
+    assert!(every("--target 192.0.2.1:443 --sample-every 9").unwrap_err().contains("--verify"));
+}
+
+#[test]
 fn values_are_read_as_people_write_them() {
     let line = "--target=[::1]:8443 --group x25519-mlkem768 --signature ML-DSA-65 --cpus 2,4-6 \
                 --duration 1.5 --warmup 250ms --timeout 2m";

@@ -3,6 +3,7 @@
 mod aborts;
 mod checks;
 mod control;
+mod fronts;
 mod hostile;
 mod input;
 mod load;

@@ -7,11 +7,12 @@ use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use rustls::{ServerConfig, ServerConnection};
-use tlsload::failure::Failure;
+use tlsload::failure::{Cause, Failure};
 use tlsload::http::{Response, Workload};
 use tlsload::protocol::{Progress, Protocol, Purpose};
 use tlsload::share::Share;
 use tlsload::tls::checks::Asked;
+use tlsload::tls::leaf::Leaves;
 use tlsload::tls::names::{Group, Signature};
 use tlsload::tls::{Client, Resumption, Session, Settings};
 
@@ -30,7 +31,7 @@ fn resuming_client(setup: &Setup, sample_every: u32, resumed: f64) -> Client {
     let settings = Settings {
         asked: Asked { group: setup.group, signature: Signature::ECDSA_P256, cipher: setup.cipher },
         server_name: "localhost".try_into().unwrap(),
-        pin: Arc::new(setup.leaf().into()),
+        leaves: Arc::new(Leaves::pinned(setup.leaf())),
         sample_every,
         workload: Workload::new("localhost", "/"),
         resumption: Resumption { share: Share::new(resumed), single_use: false },
@@ -177,7 +178,7 @@ fn a_damaged_ticket_never_panics_and_never_passes_a_full_handshake_off_as_resume
                 let mut answer = exchange.answer();
                 exchange.deliver(&mut client, &mut answer, &mut rng)
             });
-            failed += u32::from(outcome.is_err());
+            failed += u32::from(outcome.is_err() || exchange.progress.declined);
             if exchange.progress.established {
                 let kind = exchange.server.handshake_kind().unwrap();
                 assert_eq!(exchange.progress.resumed, kind == rustls::HandshakeKind::Resumed);
@@ -188,7 +189,9 @@ fn a_damaged_ticket_never_panics_and_never_passes_a_full_handshake_off_as_resume
     assert!(resumed > 20 && failed > 20, "{resumed} resumed, {failed} failed");
 }
 
-const RESPONSES: [&[u8]; 4] = [
+const RESPONSES: [&[u8]; 6] = [
+    b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 199 X\r\n\r\nHTTP/1.1 200\r\nContent-Length: 1, 1\r\n\r\nx",
+    b"HTTP/1.1 200 OK\r\nA: b\r\n c\r\nTransfer-Encoding: gzip\r\nTransfer-Encoding: Chunked\r\n\r\n0\r\n\r\n",
     RESPONSE,
     b"HTTP/1.1 204 No Content\r\n\r\n",
     b"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.0 200 OK\r\ncontent-length:  0 \r\n\r\n",
@@ -228,7 +231,8 @@ fn a_damaged_response_has_one_outcome_however_it_is_cut() {
 fn an_endless_head_is_refused_instead_of_kept() {
     let mut response = Response::default();
     response.feed(b"HTTP/1.1 200 OK\r\nLong: ").unwrap();
-    assert!((0..17).any(|_| response.feed(&[b'a'; 1024]).is_err()));
+    let failure = (0..17).find_map(|_| response.feed(&[b'a'; 16_384]).err());
+    assert_eq!(failure.unwrap().cause, Cause::OwnLimit);
 }
 
 #[test]

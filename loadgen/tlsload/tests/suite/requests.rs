@@ -37,6 +37,7 @@ fn both_paths_make_every_request_and_only_the_last_asks_to_close() {
         }
         assert_eq!([run.assert_clean().count("/total/completed"), server.served()], [10; 2]);
         assert_eq!(["latency_us", "request_us"].map(|it| run.histogram(it).len()), [10, 70]);
+        assert_eq!(run.count("/total/cut_short"), 0);
     }
 }
 
@@ -63,18 +64,34 @@ fn a_drain_ends_however_many_requests_are_left() {
 }
 
 #[test]
-fn a_server_that_does_not_keep_connections_alive_is_named() {
-    for response in [
+fn a_connection_that_the_server_does_not_keep_alive_is_counted_as_cut_short() {
+    let announcing = [
         "HTTP/1.1 200 OK\r\nConnection: TE, Close\r\nContent-Length: 0\r\n\r\n",
         "HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n",
-        "HTTP/1.1 200 OK\r\n\r\nuntil the close",
-    ] {
-        let run = run(&answering(response), "--requests 2 --count 3");
-        assert_eq!((run.status, run.count("/total/errors/closed-early")), (1, 3), "{run}");
-        assert!(run.example("closed-early").contains("lower --requests"));
+    ];
+    let closing = |response: &'static [u8], after_next_request| {
+        Server::answering(&Setup::default(), move |stream| {
+            stream.write_all(response)?;
+            if after_next_request {
+                stream.sock.peek(&mut [0])?;
+            }
+            Err(std::io::Error::other("the server hangs up"))
+        })
+    };
+    let silent = [
+        Server::tls(&Setup::default()),
+        closing(b"HTTP/1.1 200 OK\r\n\r\nuntil the close", false),
+        closing(RESPONSE, false),
+        closing(RESPONSE, true),
+    ];
+    for server in announcing.map(answering).into_iter().chain(silent) {
+        for sampling in ["", "--verify all"] {
+            let run = run(&server, &format!("--requests 2 --count 3 {sampling}"));
+            run.assert_clean();
+            let counts = ["completed", "cut_short", "requests"];
+            assert_eq!(counts.map(|it| run.count(&format!("/total/{it}"))), [3; 3], "{run}");
+        }
     }
-    let run = run(&Server::tls(&Setup::default()), "--requests 2 --count 3");
-    assert_eq!((run.status, run.count("/total/completed")), (1, 0), "{run}");
 }
 
 #[test]
@@ -107,7 +124,7 @@ fn only_the_expected_size_completes_in_any_framing_however_it_is_cut() {
 fn a_wrong_size_fails_the_run_with_both_sizes() {
     let run = run(&answering(RESPONSE), "--response-bytes 1024 --count 3");
     assert_eq!((run.status, run.count("/total/errors/wrong-size")), (1, 3), "{run}");
-    assert!(run.stderr.contains("1024 bytes was expected, but the server's has 2:"), "{run}");
+    assert!(run.stderr.contains("1024 bytes was expected, but the server's has 2. Check"), "{run}");
 }
 
 #[test]

@@ -61,10 +61,10 @@ fn the_share_is_exact_with_every_group_and_cipher_and_with_real_keys() {
 }
 
 #[test]
-fn to_resume_all_takes_two_full_handshakes_a_thread() {
+fn to_resume_all_takes_one_full_handshake_a_thread() {
     let (server, resumed) = counting(&ticketing());
     let run = run(&server, "--resumed 1 --count 60 --threads 2");
-    assert_eq!([run.assert_clean().count("/total/resumed"), resumed()], [56; 2]);
+    assert_eq!([run.assert_clean().count("/total/resumed"), resumed()], [58; 2]);
 }
 
 #[test]
@@ -88,13 +88,43 @@ fn resumed_sessions_are_a_part_of_each_interval() {
 }
 
 #[test]
-fn a_server_that_takes_a_ticket_once_fails_the_check_until_tlsload_is_told() {
-    let setup = Setup { stateless: false, ..ticketing() };
-    let run_with = |flag| run(&counting(&setup).0, &format!("--resumed 0.9 --count 40 {flag}"));
-    let reusing = run_with("");
-    assert!(reusing.example("not-resumed").contains("--single-use-tickets"));
-    assert_eq!(reusing.status, 1);
-    assert_eq!(run_with("--single-use-tickets").assert_clean().count("/total/resumed"), 36);
+fn a_server_that_takes_a_ticket_once_is_found_out_unless_tlsload_is_told() {
+    for (flag, declines) in [("", 1..=4), ("--single-use-tickets", 0..=0)] {
+        let (server, resumed) = counting(&Setup { stateless: false, ..ticketing() });
+        let run = run(&server, &format!("--resumed 0.9 --count 100 --connections 4 {flag}"));
+        assert!(declines.contains(&run.assert_clean().count("/total/declined")), "{run}");
+        assert_eq!(run.count("/total/resumed"), resumed());
+        assert!((85..=90).contains(&resumed()), "{run}");
+    }
+}
+
+#[test]
+fn a_pool_whose_nodes_take_turns_with_their_own_ticket_keys_resumes_its_share() {
+    let pool = Server::pool(&[ticketing(), ticketing()]);
+    let run = run(&pool, "--resumed 0.2 --count 200 --connections 1");
+    assert!(run.assert_clean().count("/total/declined") > 0);
+    assert!((30..=40).contains(&run.count("/total/resumed")), "{run}");
+}
+
+#[test]
+fn a_server_that_takes_none_of_its_tickets_fails_the_run() {
+    let pool = Server::pool(&std::array::from_fn::<_, 12, _>(|_| ticketing()));
+    let run = run(&pool, "--resumed 1 --count 12 --connections 1");
+    assert!(run.status == 1 && run.stderr.contains("declined every ticket"), "{run}");
+}
+
+#[test]
+fn full_and_resumed_handshakes_have_their_bytes_and_latency_apart() {
+    let setup =
+        Setup { tickets: 1, stateless: true, ..Setup::signing(Signature::MLDSA65, u64::MAX) };
+    let server = Server::tls(&setup);
+    let plain = run(&server, "--signature mldsa65 --count 1");
+    let mixed = run(&server, "--signature mldsa65 --count 10 --resumed 0.7");
+    assert_eq!(mixed.assert_clean().result["handshake_bytes"], plain.result["handshake_bytes"]);
+    assert!(mixed.count("/resumed_handshake_bytes/received") < 400);
+    let names = ["latency_us", "full_latency_us", "resumed_latency_us"];
+    assert_eq!(names.map(|it| mixed.histogram(it).len()), [10, 3, 7]);
+    assert!(plain.result["histograms"]["full_latency_us"].is_null());
 }
 
 #[test]
@@ -117,7 +147,7 @@ fn a_ticket_near_the_end_of_its_lifetime_is_not_offered() {
         std::thread::sleep(std::time::Duration::from_millis(1200));
         stream.write_all(&RESPONSE[1..])
     });
-    let run = run(&server, "--resumed 1 --count 3 --connections 1");
+    let run = run(&server, "--resumed 1 --count 2 --connections 1");
     assert_eq!(run.assert_clean().count("/total/resumed"), 0);
 }
 

@@ -51,7 +51,7 @@ fn generate(scheme: Signature) -> (Vec<u8>, Vec<u8>, Sign) {
     }
 }
 
-fn certificate(algorithm: &[u8], key: &[u8]) -> CertificateDer<'static> {
+pub fn certificate(algorithm: &[u8], key: &[u8]) -> CertificateDer<'static> {
     let sequence = |parts: &[&[u8]]| der(0x30, parts);
     let (algorithm, empty) = (sequence(&[algorithm]), sequence(&[]));
     let (version, serial) = (der(0xa0, &[&[2, 1, 2]]), [2, 1, 1]);
@@ -60,7 +60,7 @@ fn certificate(algorithm: &[u8], key: &[u8]) -> CertificateDer<'static> {
     sequence(&[&body, &algorithm, &der(3, &[&[0]])]).into()
 }
 
-fn der(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
+pub fn der(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
     let body = parts.concat();
     let header = match body.len() {
         length @ ..0x80 => vec![tag, length as u8],

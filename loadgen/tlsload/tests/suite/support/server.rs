@@ -41,13 +41,27 @@ impl Server {
         })
     }
 
+    /// One address, whose connections go to these nodes in turn.
+    pub fn pool(nodes: &[Setup]) -> Self {
+        Self::balancing(nodes, |stream| stream.write_all(RESPONSE))
+    }
+
     /// Calls `answer` after each request, until one asks for the connection's end.
     pub fn answering(
         setup: &Setup,
         answer: impl Fn(&mut TlsStream) -> io::Result<()> + Send + Sync + 'static,
     ) -> Self {
-        let config = setup.config();
+        Self::balancing(std::slice::from_ref(setup), answer)
+    }
+
+    fn balancing(
+        nodes: &[Setup],
+        answer: impl Fn(&mut TlsStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let configs: Vec<_> = nodes.iter().map(Setup::config).collect();
+        let turns = AtomicU64::new(0);
         Self::raw(move |socket| {
+            let config = &configs[turns.fetch_add(1, SeqCst) as usize % configs.len()];
             let mut stream =
                 StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket);
             loop {

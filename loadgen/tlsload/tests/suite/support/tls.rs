@@ -32,6 +32,8 @@ pub struct Setup {
     pub tickets: usize,
     /// Otherwise the server keeps each session, and takes its ticket only once.
     pub stateless: bool,
+    /// Every encrypted record is padded with this many zeros.
+    pub padding: usize,
 }
 
 impl Default for Setup {
@@ -51,6 +53,7 @@ impl Setup {
             largest_record: None,
             tickets: 0,
             stateless: false,
+            padding: 0,
         }
     }
 
@@ -67,7 +70,8 @@ impl Setup {
         };
         let wanted = |suite: &&Tls13CipherSuite| u16::from(suite.common.suite) == self.cipher.0;
         let suite = provider.cipher_suites.iter().filter_map(|it| it.tls13()).find(wanted).unwrap();
-        let aead_alg = Box::leak(Box::new(Tampering(suite.aead_alg, self.tamper.clone())));
+        let aead_alg =
+            Box::leak(Box::new(Tampering(suite.aead_alg, self.tamper.clone(), self.padding)));
         let common = CipherSuiteCommon { ..suite.common };
         let suite = Box::leak(Box::new(Tls13CipherSuite { common, aead_alg, ..*suite }));
         provider.cipher_suites = vec![(&*suite).into()];
@@ -112,11 +116,11 @@ impl SupportedKxGroup for Kem {
     }
 }
 
-struct Tampering<T>(T, Tamper);
+struct Tampering<T>(T, Tamper, usize);
 
 impl Tls13AeadAlgorithm for Tampering<&'static dyn Tls13AeadAlgorithm> {
     fn encrypter(&self, key: AeadKey, iv: Iv) -> Box<dyn MessageEncrypter> {
-        Box::new(Tampering(self.0.encrypter(key, iv), self.1.clone()))
+        Box::new(Tampering(self.0.encrypter(key, iv), self.1.clone(), self.2))
     }
 
     fn decrypter(&self, key: AeadKey, iv: Iv) -> Box<dyn MessageDecrypter> {
@@ -146,10 +150,18 @@ impl MessageEncrypter for Tampering<Box<dyn MessageEncrypter>> {
         if message.typ == ContentType::Handshake {
             (self.1)(&mut content);
         }
-        self.0.encrypt(OutboundPlainMessage { payload: content[..].into(), ..message }, sequence)
+        // The type goes between the content and the padding, whose last zero rustls takes for it.
+        let mut typ = message.typ;
+        if self.2 > 0 {
+            content.push(typ.into());
+            content.resize(content.len() + self.2 - 1, 0);
+            typ = ContentType::Unknown(0);
+        }
+        self.0
+            .encrypt(OutboundPlainMessage { typ, payload: content[..].into(), ..message }, sequence)
     }
 
     fn encrypted_payload_len(&self, length: usize) -> usize {
-        self.0.encrypted_payload_len(length)
+        self.0.encrypted_payload_len(length + self.2)
     }
 }

@@ -1,0 +1,93 @@
+//! The server's own certificate: which ones are accepted, and where its key is.
+
+use std::sync::OnceLock;
+
+use rustls::pki_types::alg_id;
+
+use super::wire::Reader;
+use crate::failure::{Cause, Failure};
+
+const VERSION_TAG: u8 = 0xa0;
+
+/// The leaves that a run accepts: the pinned one, or else any whose key has the size of the first
+/// one's, since the nodes of a pool may each have their own.
+#[derive(Debug, Default)]
+pub struct Leaves {
+    pinned: bool,
+    /// In DER.
+    first: OnceLock<Vec<u8>>,
+}
+
+impl Leaves {
+    pub fn pinned(leaf: Vec<u8>) -> Self {
+        Self { pinned: true, first: leaf.into() }
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.pinned
+    }
+
+    pub fn first(&self) -> Option<&[u8]> {
+        self.first.get().map(Vec::as_slice)
+    }
+
+    pub fn check(&self, leaf: &[u8]) -> Result<(), Failure> {
+        if self.first() == Some(leaf) {
+            return Ok(());
+        }
+        if self.pinned {
+            return Err(Cause::WrongCertificate.with(format!(
+                "The pinned certificate has SHA-256 {}, but the server presented {}.",
+                fingerprint(self.first().unwrap_or_default()),
+                fingerprint(leaf)
+            )));
+        }
+        public_key(leaf)?;
+        match (rsa_bits(self.first.get_or_init(|| leaf.to_vec())), rsa_bits(leaf)) {
+            (Some(first), Some(other)) if first != other => Err(Cause::WrongKeySize
+                .with(format!("The server presents both an RSA-{first} and an RSA-{other} key."))),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A certificate's SHA-256, in hexadecimal.
+pub fn fingerprint(der: &[u8]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, der);
+    digest.as_ref().iter().fold(String::new(), |hex, byte| hex + &format!("{byte:02x}"))
+}
+
+/// A certificate's SubjectPublicKeyInfo. webpki's reader would refuse what only matters to a client
+/// that validates: version 1, and critical extensions that it does not know.
+pub fn public_key(leaf: &[u8]) -> Result<&[u8], Failure> {
+    let find = || {
+        let mut fields = Reader(element(&mut Reader(element(&mut Reader(leaf))?))?);
+        // After the version: serial number, signature algorithm, issuer, validity and subject.
+        for _ in 0..5 + usize::from(fields.0.first() == Some(&VERSION_TAG)) {
+            element(&mut fields)?;
+        }
+        let start = fields.0;
+        element(&mut fields)?;
+        Some(&start[..start.len() - fields.0.len()])
+    };
+    find().ok_or_else(|| Cause::WrongCertificate.with("The server's leaf is no X.509 certificate."))
+}
+
+/// The size of an RSA key. Every other signature scheme fixes its key's size.
+pub fn rsa_bits(leaf: &[u8]) -> Option<usize> {
+    let mut fields = Reader(element(&mut Reader(public_key(leaf).ok()?))?);
+    element(&mut fields).filter(|algorithm| *algorithm == &*alg_id::RSA_ENCRYPTION)?;
+    let key = element(&mut fields)?.get(1..)?;
+    let modulus = element(&mut Reader(element(&mut Reader(key))?))?;
+    // A leading zero byte is there only before a byte whose top bit is set.
+    Some(8 * modulus.len() - modulus.first()?.leading_zeros() as usize)
+}
+
+/// The content of the next DER element.
+fn element<'a>(fields: &mut Reader<'a>) -> Option<&'a [u8]> {
+    match fields.take(2).ok()?[1] {
+        length @ ..=0x7f => fields.take(length.into()).ok(),
+        long @ 0x81..=0x83 => fields.vector((long & 3).into()).ok(),
+        _ => None,
+    }
+}
