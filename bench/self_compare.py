@@ -9,7 +9,7 @@ from pathlib import Path
 from support import bench_stack, print_table
 
 from tlslab import Run, load_study, run_study
-from tlslab.analysis.compare import compare_runs, compare_stacks
+from tlslab.analysis.compare import compare_runs, compare_within
 from tlslab.analysis.compare_result import Comparison
 from tlslab.report.compare import percent
 
@@ -36,7 +36,7 @@ def main() -> None:
         # A study drops a repeated name, so the second stack is the first spelled another way.
         both = measure("interleaved", [stack, f"{stack}/."], ROUNDS)
     separate = [compare_runs(old, new) for old, new in itertools.permutations(runs, 2)]
-    interleaved = [compare_stacks(both, stacks=o) for o in itertools.permutations(both.info.stacks)]
+    interleaved = [compare_within(both, stacks=o) for o in itertools.permutations(both.info.stacks)]
     print_table(
         "A stack compared with itself: 2 cells, trials of 0.5 s, each pair both ways",
         ["comparison", "trials a side", "verdicts", "largest loss", "median 95% interval"],

@@ -7,12 +7,15 @@ import sys
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import fmean
 
 import tlslab
+from tlslab.analysis.compare_samples import HIGHER_IS_BETTER, sample_run
+from tlslab.report.public import public_run
 
 #: The baseline is the median of so many recent runs, so that no one night sets the bar.
 RECENT = 5
+COULD_NOT_TELL, FAULT = 3, 70
 
 
 def main() -> int:
@@ -20,6 +23,7 @@ def main() -> int:
     parser.add_argument("--site", type=Path, default=Path("site"), help="the history, kept")
     parser.add_argument("--out", type=Path, help="tonight's run folder")
     parser.add_argument("--threshold", default="5%", help="the smallest loss that counts")
+    parser.add_argument("--fail-on", choices=["regression", "inconclusive"], default="regression")
     parser.add_argument("run", nargs="*", help="after --, what `tlslab run` takes")
     asked = parser.parse_args()
     out = asked.out or Path("runs", f"nightly-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}")
@@ -29,11 +33,12 @@ def main() -> int:
     if measured.returncode == 2 or not (out / "summary.json").exists():
         write_summary("## Nothing was measured\n\nThe job's log has the cause.\n")
         return measured.returncode or 1
-    tonight = tlslab.read_run(out, evidence=False)
+    # The summary is public, and the site holds public copies.
+    tonight = public_run(tlslab.read_run(out, evidence=False))
 
     sections, statuses = [outcome(tonight)], [measured.returncode]
     if baseline := choose_baseline(tonight, asked.site):
-        flags = "--history", asked.site, "--threshold", asked.threshold
+        flags = "--history", asked.site, "--threshold", asked.threshold, "--fail-on", asked.fail_on
         compared = command("compare", baseline.path, out, *flags)
         sections.append(compared.stdout or "The comparison failed; the job's log has the cause.\n")
         statuses.append(compared.returncode)
@@ -42,7 +47,14 @@ def main() -> int:
     # A bad night is history too.
     statuses.append(command("publish", out, "--site", asked.site).returncode)
     write_summary("\n".join(sections))
-    return int(any(statuses))
+    return worst(statuses)
+
+
+def worst(statuses: list[int]) -> int:
+    """A fault is never taken for a regression, and a regression is never hidden by a doubt."""
+    if FAULT in statuses:
+        return FAULT
+    return 1 if set(statuses) - {0, COULD_NOT_TELL} else max(statuses)
 
 
 def command(*words: object) -> subprocess.CompletedProcess[str]:
@@ -51,22 +63,37 @@ def command(*words: object) -> subprocess.CompletedProcess[str]:
 
 
 def choose_baseline(tonight: tlslab.Run, site: Path) -> tlslab.Run | None:
-    """Of the recent runs with tonight's hardware and cells, the one of median speed."""
-    recent: list[tuple[float, tlslab.Run]] = []
+    """Of the recent runs with tonight's hardware and cells, the one of median speed.
+
+    Only those that can judge the most cells stand, or a disturbed night would excuse the next.
+    """
+    recent: list[tlslab.Run] = []
     # A run's id starts with its time.
     for folder in sorted(site.glob("runs/*/"), reverse=True):
         with suppress(tlslab.InputError):
             run = tlslab.read_run(folder, evidence=False)
-            rates = [
-                c.handshakes_per_s.value for c in tlslab.summarise(run).cells if c.handshakes_per_s
-            ]
-            if rates and hardware(run) == hardware(tonight) and subjects(run) & subjects(tonight):
-                recent.append((geometric_mean(rates), run))
+            is_kin = hardware(run) == hardware(tonight) and subjects(run) & subjects(tonight)
+            if is_kin and any(sample.has_figures for sample in sample_run(run).samples):
+                recent.append(run)
         if len(recent) == RECENT:
             break
     # Speeds of different studies do not compare.
-    alike = [entry for entry in recent if subjects(entry[1]) == subjects(tonight)] or recent[:1]
-    return sorted(alike, key=lambda entry: entry[0])[len(alike) // 2][1] if alike else None
+    alike = [run for run in recent if subjects(run) == subjects(tonight)] or recent[:1]
+    if not alike:
+        return None
+    speeds = [(log_speeds(run), run) for run in alike]
+    fullest = max((found.keys() for found, _ in speeds), key=len)
+    full = [(fmean(found.values() or [0]), run) for found, run in speeds if found.keys() == fullest]
+    return sorted(full, key=lambda entry: entry[0])[len(full) // 2][1]
+
+
+def log_speeds(run: tlslab.Run) -> dict[str, float]:
+    """For each planned cell that can give a verdict, a figure that is higher for a faster run."""
+    return {
+        s.key: s.mean(s.headline) if HIGHER_IS_BETTER[s.headline] else -s.mean(s.headline)
+        for s in sample_run(run).samples
+        if s.planned and s.headline and s.trusted and not s.standing.failures
+    }
 
 
 def hardware(run: tlslab.Run) -> tuple[str, set[str]]:
@@ -79,12 +106,15 @@ def subjects(run: tlslab.Run) -> set[str]:
 
 
 def outcome(run: tlslab.Run) -> str:
-    """Reasons may name addresses and paths, so they stay in the log and the scrubbed report."""
-    cells = tlslab.summarise(run).cells
-    broken = [cell for cell in cells if cell.status in ("failed", "fallback", "pending")]
-    measured = sum(bool(cell.handshakes_per_s) for cell in cells)
-    lines = [f"## Run {run.info.id}", "", f"{measured} of {len(cells)} cells were measured.", ""]
-    lines += [f"- **{cell.status}**: `{cell.cell.without('host')}`" for cell in broken]
+    samples = sample_run(run).samples
+    measured = sum(sample.has_figures for sample in samples)
+    lines = [f"## Run {run.info.id}", "", f"{measured} of {len(samples)} cells were measured.", ""]
+    for sample in samples:
+        name = f"`{sample.cell.without('host')}`"
+        if sample.status in ("failed", "fallback", "overloaded", "pending"):
+            lines.append(f"- **{sample.status}**: {name}")
+        elif sample.standing.failures:
+            lines.append(f"- **failed in {sample.standing.failures} of its trials**: {name}")
     return "\n".join([*lines, ""])
 
 

@@ -10,7 +10,7 @@ import random
 import pytest
 from synthetic import Noise, synthetic_run
 
-from tlslab.analysis.compare import compare_runs, compare_stacks
+from tlslab.analysis.compare import compare_runs, compare_within
 from tlslab.analysis.compare_samples import sample_run
 from tlslab.analysis.history import change_points, drift_of, timelines
 from tlslab.model.folder import Run
@@ -34,11 +34,13 @@ def simulate(
     common = chance.gauss(0, drift * 0.8)
     drifts = {cell.id: math.exp(common + chance.gauss(0, drift * 0.6)) for cell in PLAN.cells}
     levels = {cell.id: speed(cell) * drifts[cell.without("stack").id] for cell in info.cells}
+    jitter = random.Random(f"cpu {seed}")
     trials = [
-        Trial(cell=cell, round=number, status="ok", elapsed_s=trial_s + 0.7, metrics={RATE: rate})
+        Trial(cell=cell, round=number, status="ok", elapsed_s=trial_s + 0.7, metrics=metrics)
         for number in range(repeats)
         for cell in chance.sample(info.cells, len(info.cells))
         for rate in [levels[cell.id] / machine.slowdown(trial_s)]
+        for metrics in [{RATE: rate, "server_cpu_us": math.exp(jitter.gauss(0, 0.01)) / rate}]
     ]
     named = {"id": f"run-{seed}", "started_at": f"{seed:09}"}
     return Run(None, info.model_copy(update=named), trials)
@@ -60,7 +62,7 @@ def interleaved(count, repeats, speed, info=TWO_STACKS):
         return speed(cell.without("stack")) if cell["stack"] == "new" else 1.0
 
     for seed in range(count):
-        yield compare_stacks(simulate(seed, repeats=repeats, speed=of_new, info=info))
+        yield compare_within(simulate(seed, repeats=repeats, speed=of_new, info=info))
 
 
 def loss(share, *, everywhere):
@@ -74,6 +76,10 @@ def test_separate_runs_of_one_stack_raise_a_false_alarm_in_at_most_5_percent(rep
 
 def test_runs_so_short_that_one_slow_spell_covers_them_raise_no_more_false_alarms():
     assert alarms(separate(200, 5, loss(0, everywhere=True), info=ONE_CELL, trial_s=0.5)) <= 0.05
+
+
+def test_one_cell_at_the_default_length_raises_a_false_alarm_in_at_most_5_percent():
+    assert alarms(separate(300, 5, loss(0, everywhere=True), info=ONE_CELL)) <= 0.05
 
 
 @pytest.mark.quick
@@ -157,4 +163,7 @@ if __name__ == "__main__":
         _row("separate", 1, trials, 0.3, functools.partial(separate, info=ONE_CELL))
     for trials in (12, 60):
         _row("interleaved", 6, trials, 0.1, interleaved)
+    _row("separate, quiet", 1, 5, 0.2, functools.partial(separate, info=ONE_CELL, noise=0.2))
+    _row("interleaved", 1, 5, 0.2, functools.partial(interleaved, info=ONE_CELL_TWICE))
+    _row("interleaved", 1, 12, 0.2, functools.partial(interleaved, info=ONE_CELL_TWICE))
     _row("interleaved", 1, 40, 0.1, functools.partial(interleaved, info=ONE_CELL_TWICE))

@@ -1,19 +1,21 @@
-"""Whether the new side is slower: between two runs, or between two stacks of one run."""
+"""Whether the new side is slower: between two runs, or between two sides of one run."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 
-from tlslab.analysis.compare_differences import between_runs, between_stacks
+from tlslab.analysis.compare_differences import between_runs, between_stacks, between_templates
 from tlslab.analysis.compare_judge import Judge
-from tlslab.analysis.compare_pairs import match, of_stack, plan
+from tlslab.analysis.compare_pairs import match, plan, side_of
 from tlslab.analysis.compare_result import (
     Comparison,
     DriftUsed,
 )
-from tlslab.analysis.compare_samples import SampledRun, sample_run
+from tlslab.analysis.compare_samples import Sample, SampledRun, sample_run
 from tlslab.analysis.compare_statistics import (
     stated_drift,
 )
 from tlslab.analysis.history import RUNS_NEEDED, Drift, drift_of, timelines
+from tlslab.model.cell import HANDSHAKE, Factor
 from tlslab.model.errors import InputError
 from tlslab.model.folder import Run
 from tlslab.model.names import pick
@@ -35,9 +37,10 @@ def compare_runs(
     matches = match(sample_run(old).samples, sample_run(new).samples)
     both = [(before, after) for before, after in matches if before and after]
     if not both:
+        report = shlex.join(["tlslab", "report", str(old.path), str(new.path)])
         raise InputError(
             f"{old.path} and {new.path} have no cell in common. Run the same study for both, "
-            "or put them side by side with `tlslab report`."
+            f"or put them side by side: `{report}`."
         )
     # The run on trial must not widen the interval that it is judged by.
     past = {
@@ -52,11 +55,10 @@ def compare_runs(
     comparison.differences = between_runs(old.info, new.info)
     comparison.caveats = _origin_caveats(old.info, new.info)
     if any(before.fingerprint != after.fingerprint for before, after in both):
-        comparison.caveats.append(
-            "The hosts have different hardware, which may be the cause of any change."
-            + " Figures from different hardware are not judged without --across-hosts."
-            * (not across_hosts)
-        )
+        caveat = "The hosts have different hardware, which may be the cause of any change."
+        if not across_hosts:
+            caveat += " Figures from different hardware are not judged without --across-hosts."
+        comparison.caveats.append(caveat)
     if old.info.study.get("target") or new.info.study.get("target"):
         comparison.caveats.append(
             "A target was measured from outside: its hardware and software may differ unseen."
@@ -68,34 +70,69 @@ def compare_runs(
     return comparison
 
 
-def compare_stacks(
-    run: Run, *, threshold: float = DEFAULT_THRESHOLD, stacks: Sequence[str] = ()
+def compare_within(
+    run: Run,
+    *,
+    threshold: float = DEFAULT_THRESHOLD,
+    stacks: Sequence[str] = (),
+    templates: Sequence[str] = (),
 ) -> Comparison:
-    """The second of `stacks` against the first. A run of two stacks need not name them."""
+    """The second of two stacks or two templates against the first.
+
+    A run of just two need not name them. One that varies both compares its stacks.
+    """
     samples = sample_run(run).samples
     present = dict.fromkeys(sample.cell.text("stack") for sample in samples)
-    known = [name for name in {**run.info.stacks, **present} if name in present]
-    if len(known) < 2:
+    stack_names = [name for name in {**run.info.stacks, **present} if name in present]
+    numbers = sorted({int(sample.cell["template"]) for sample in samples})
+    if stacks or (len(stack_names) > 1 and not templates):
+        old, new = _choose(run, "stack", stack_names, stacks)
+        comparison = _interleaved(samples, "stack", old, new, threshold)
+        comparison.factor = "stack"
+        if old in run.info.stacks and new in run.info.stacks:
+            comparison.differences = between_stacks(run.info.stacks[old], run.info.stacks[new])
+    elif templates or len(numbers) > 1:
+        first, second = map(int, _choose(run, "template", list(map(str, numbers)), templates))
+        # A server with fewer templates takes no part.
+        servers = {
+            s.cell.text("server") for s in samples if s.cell["template"] == max(first, second)
+        }
+        samples = [s for s in samples if s.cell.kind == HANDSHAKE and s.cell["server"] in servers]
+        comparison = _interleaved(samples, "template", first, second, threshold)
+        comparison.factor = "template"
+        comparison.differences = between_templates(run.info, sorted(servers), first, second)
+    else:
         raise InputError(
-            f"{run.path} holds one stack, so it has nothing to compare within itself. Name a "
-            "second run, or interleave two stacks with `tlslab run --stack OLD --stack NEW`."
+            f"{run.path} holds one stack and one template, so it has nothing to compare within "
+            "itself. Name a second run, or give `tlslab run` two of either: "
+            "`--stack OLD --stack NEW`, or `--template haproxy=OLD --template haproxy=NEW`."
         )
-    try:
-        names = [pick(name, {n: n for n in known}, "stack") for name in stacks] or known
-    except ValueError as error:
-        raise InputError(f"--stack: {error}") from None
-    if len(names) != 2 or names[0] == names[1]:
-        raise InputError(
-            f"{run.path} holds the stacks {', '.join(known)}. Choose two: --stack OLD --stack NEW."
-        )
-    old, new = names
-    matches = match(of_stack(samples, old), of_stack(samples, new))
-    pairs = [plan(before, after, across_hosts=False) for before, after in matches]
-    comparison = Judge(pairs, threshold, None).comparison(old, new)
-    if old in run.info.stacks and new in run.info.stacks:
-        comparison.differences = between_stacks(run.info.stacks[old], run.info.stacks[new])
     comparison.caveats = _origin_caveats(run.info)
     return comparison
+
+
+def _choose(run: Run, factor: str, known: list[str], asked: Sequence[str]) -> tuple[str, str]:
+    if len(known) < 2:
+        raise InputError(f"{run.path} holds one {factor}. Leave out --{factor}.")
+    try:
+        names = [pick(name, {n: n for n in known}, factor) for name in asked] or known
+    except ValueError as error:
+        raise InputError(f"--{factor}: {error}") from None
+    if len(names) != 2 or names[0] == names[1]:
+        example = shlex.join([f"--{factor}", known[0], f"--{factor}", known[-1]])
+        raise InputError(
+            f"{run.path} holds the {factor}s {', '.join(known)}. "
+            f"Choose two, the old one first: `{example}`."
+        )
+    return names[0], names[1]
+
+
+def _interleaved(
+    samples: list[Sample], factor: str, old: Factor, new: Factor, threshold: float
+) -> Comparison:
+    matches = match(side_of(samples, factor, old), side_of(samples, factor, new))
+    pairs = [plan(before, after, across_hosts=False) for before, after in matches]
+    return Judge(pairs, threshold, None).comparison(str(old), str(new))
 
 
 class _Drifts:

@@ -21,9 +21,12 @@ _SETTINGS = (
     "arrivals",
     "verify",
     "batch_wakeups",
+    "timeout_s",
     "max_p99_s",
     "max_error_share",
 )
+#: An address and a path are shown as digests.
+_PRIVATE_SETTINGS = ("target", "server_name", "path")
 _Facts = Mapping[str, Any]
 
 
@@ -37,8 +40,7 @@ def between_runs(old: RunInfo, new: RunInfo) -> list[Difference]:
     found += _hosts(old.load_hosts, new.load_hosts, "load host")
     for name in old.scenarios:
         if name in new.scenarios:
-            fields = {"group", "signature", "cipher", "chain"}
-            sides = [info.scenarios[name].model_dump(include=fields) for info in (old, new)]
+            sides = [_scenario(info, name) for info in (old, new)]
             found += _differing(sides[0], sides[1], f"scenario {name}: ")
     return found + _differing(_settings(old), _settings(new))
 
@@ -55,6 +57,18 @@ def between_stacks(old: Manifest, new: Manifest, prefix: str = "") -> list[Diffe
         packages = [{p.name: p.version for p in manifest.packages} for manifest in (old, new)]
         found += _differing(packages[0], packages[1], f"{prefix}package ")
     return found
+
+
+def between_templates(info: RunInfo, servers: list[str], old: int, new: int) -> list[Difference]:
+    def digests(number: int) -> _Facts:
+        keys = {server: server if number == 1 else f"{server}.{number}" for server in servers}
+        return {
+            f"{server} template": template_digest(info.templates[key])
+            for server, key in keys.items()
+            if key in info.templates
+        }
+
+    return _differing(digests(old), digests(new))
 
 
 def template_digest(text: str) -> str:
@@ -98,13 +112,19 @@ def _artifacts(
     return _differing(sides[0], sides[1], prefix)
 
 
+def _scenario(info: RunInfo, name: str) -> _Facts:
+    scenario = info.scenarios[name]
+    facts = scenario.model_dump(include={"group", "signature", "cipher", "chain"})
+    if any(cell["backend"] == SERVICE for cell in info.cells) or scenario.path != "/":
+        asked = [info.study.get("backends"), scenario.backend, scenario.path]
+        facts["service and path"] = template_digest(json.dumps(asked))
+    return facts
+
+
 def _settings(info: RunInfo) -> _Facts:
-    # As a digest, since a path and an address are private. Publishing leaves both out.
-    asked = [info.study.get("path"), info.study.get("backends")]
-    asked += [[s.path, s.backend] for s in info.scenarios.values() if s.service or s.path != "/"]
-    served = any(cell["backend"] == SERVICE for cell in info.cells)
+    private = {name: info.study.get(name) for name in _PRIVATE_SETTINGS}
     return {
-        "service and path": template_digest(json.dumps(asked)) if served else None,
+        **{name: template_digest(json.dumps(value)) for name, value in private.items() if value},
         "tlslab": info.tlslab_version,
         "runtime": info.runtime,
         **{name: info.study.get(name) for name in _SETTINGS},

@@ -27,6 +27,9 @@ class Change(BaseModel):
     change: float
     low: float
     high: float
+    #: That side's figure is a rate that the server can do at least.
+    old_lower_bound: bool = False
+    new_lower_bound: bool = False
     #: Null for a figure that is shown and not judged.
     verdict: Verdict | None
 
@@ -36,7 +39,16 @@ class CellComparison(BaseModel):
     #: Null on the side that lacks the cell.
     old_status: str | None
     new_status: str | None
+    #: The timed trials in which the server failed, and the share of failed connections in the rest.
+    old_failures: int = 0
+    new_failures: int = 0
+    old_error_share: float = 0.0
+    new_error_share: float = 0.0
     verdict: Verdict
+    #: What the old side measured, the new side does not: it has no figure, or a far lower bound.
+    lost: bool = False
+    #: A figure that could have given any verdict gave none, so sharper data would tell.
+    too_noisy: bool = False
     changes: list[Change] = []
     remarks: list[str] = []
 
@@ -59,15 +71,20 @@ class Comparison(BaseModel):
     format: int = 1
     old: str
     new: str
-    #: Two stacks of one run, compared round by round.
+    #: Two sides of one run, compared round by round, and the factor that tells them apart.
     interleaved: bool
+    factor: Literal["stack", "template"] | None = None
     verdict: Verdict
     threshold: float
-    #: How many figures were judged. Their intervals hold together, with 95% confidence.
+    #: How many figures were judged. A peak's rate and CPU time move together, and count as one.
     figures_judged: int
-    #: The geometric mean of throughput over the cells that are `ok` on both sides.
+    #: The geometric mean of throughput over the cells whose peak is known on both sides.
     overall: Change | None
     cells: list[CellComparison]
     drift: list[DriftUsed]
     differences: list[Difference]
     caveats: list[str]
+
+    @property
+    def lost(self) -> int:
+        return sum(cell.lost for cell in self.cells)

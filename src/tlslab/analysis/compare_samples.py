@@ -5,33 +5,62 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Literal
 
 from tlslab.analysis.cells import Group, group_trials
 from tlslab.analysis.metrics import (
     KEY_SERVER_CPU,
+    OPERATION_CPU,
+    OPERATIONS,
     RATE,
+    SERVER_CPU,
     TOTAL_CPU,
     cpu_metric,
     rate_metric,
     value_of,
 )
+from tlslab.analysis.standing import Standing, standing_of
 from tlslab.model.causes import Cause
 from tlslab.model.cell import Cell
 from tlslab.model.folder import Run
 from tlslab.model.histogram import Histogram
 from tlslab.model.run import HostFacts, RunInfo
-from tlslab.model.trial import Load, Trial
+from tlslab.model.trial import MEASURED, RETRIED, SATURATED, Load, Trial
 
 P50, P99 = "latency_p50_ms", "latency_p99_ms"
 _PERCENTILES = {P50: 50, P99: 99}
+#: Every figure that is compared.
+HIGHER_IS_BETTER = {
+    RATE: True,
+    OPERATIONS: True,
+    SERVER_CPU: False,
+    OPERATION_CPU: False,
+    TOTAL_CPU: False,
+    P50: False,
+    P99: False,
+}
+CPU_TIMES = (SERVER_CPU, OPERATION_CPU, TOTAL_CPU)
+
+#: What became of a cell. What its figures may be used for is its `Standing`.
+Outcome = Literal["served", "client-limited", "overloaded", "broken", "unmeasured"]
 
 
 @dataclass(frozen=True)
 class Sample:
     cell: Cell
+    outcome: Outcome
+    standing: Standing
+    #: Its status, cause and notes are there to be shown, and decide nothing.
     status: str
     cause: Cause | None
     notes: frozenset[str]
+    #: The study asked for it. A cell that a run added around a knee may not come again.
+    planned: bool
+    #: It was measured from outside, with `--target`.
+    is_target: bool
+    #: How many of its timed trials were offered more than the server could serve.
+    overloads: int
+    error_share: float
     #: The hardware that served it.
     fingerprint: str
     #: The digest of the stack that served it.
@@ -48,9 +77,41 @@ class Sample:
         return self.cell.without("host").id
 
     @property
+    def seeks_most(self) -> bool:
+        return self.cell["rate"] in ("peak", "highest")
+
+    @property
+    def at_share(self) -> bool:
+        """It was offered a share of its own peak."""
+        return _at_share(self.cell)
+
+    @property
+    def has_figures(self) -> bool:
+        return self.outcome not in ("broken", "unmeasured")
+
+    @property
+    def trusted(self) -> bool:
+        """Its figures may give a verdict or a change point."""
+        return self.standing.counts and not self.standing.disturbed
+
+    def is_bound(self, metric: str) -> bool:
+        """The server may be better than this figure, and is no worse."""
+        if metric in CPU_TIMES:
+            return False
+        # A target is never seen to be saturated, so what it serves a free client stands for it.
+        return self.outcome == "client-limited" or (
+            self.standing.lower_bound and not self.is_target
+        )
+
+    def shows_level(self, metric: str) -> bool:
+        """The figure may be a point of the cell's history."""
+        kept_up = self.seeks_most or self.outcome == "served"
+        return metric in self.logs and self.trusted and kept_up and not self.is_bound(metric)
+
+    @property
     def headline(self) -> str | None:
         """The one figure that says how fast this cell is."""
-        if self.cell["rate"] not in ("peak", "highest"):
+        if not self.seeks_most:
             return self.cost if self.cost in self.logs else None
         return rate_metric(self.cell) if rate_metric(self.cell) in self.logs else None
 
@@ -71,15 +132,11 @@ class SampledRun:
 
 def sample_run(run: Run) -> SampledRun:
     groups = group_trials(run.trials, run.info.cells, run.info.hosts)
-    return SampledRun(run.info, [_sample(group, run.info) for group in groups])
+    planned = {cell.id for cell in run.info.cells}
+    return SampledRun(run.info, [_sample(g, run.info, g.cell.id in planned) for g in groups])
 
 
-def is_rate(metric: str) -> bool:
-    """More of a rate is better, and less of everything else."""
-    return metric.endswith("_per_s") and metric != "offered_per_s"
-
-
-def _sample(group: Group, info: RunInfo) -> Sample:
+def _sample(group: Group, info: RunInfo, planned: bool) -> Sample:
     cell = group.cell
     values: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     for trial in group.used:
@@ -91,24 +148,50 @@ def _sample(group: Group, info: RunInfo) -> Sample:
         for metric, rounds in values.items()
     }
     load = _load(group.used)
-    if cell["rate"] == "highest" and RATE in logs:
-        # One search found this rate. The trials that then ran at it are not repeats of the search.
+    outcome = _outcome(group)
+    is_found = cell["rate"] == "highest" or (_at_share(cell) and outcome == "served")
+    if is_found and RATE in logs:
+        # One search or calibration set this rate, and the trials at it are not repeats of that.
         logs[RATE] = {0: fmean(logs[RATE].values())}
-    notes = {note for trial in group.deciding for note in trial.notes}
-    if group.used and any(t.status in ("failed", "fallback") for t in group.of("measurement")):
-        notes.add("failed-trials")
     stack = info.stacks.get(cell.text("stack"))
     return Sample(
         cell=cell,
+        outcome=outcome,
+        standing=standing_of(group),
         status=group.status,
         cause=next((trial.cause for trial in group.deciding if trial.cause), None),
-        notes=frozenset(notes),
+        notes=frozenset(note for trial in group.deciding for note in trial.notes),
+        planned=planned,
+        is_target=bool(info.study.get("target")),
+        overloads=sum(map(_is_overloaded, group.telling("measurement"))),
+        error_share=fmean(group.values("error_share") or [0]),
         fingerprint=info.hosts.get(cell.text("host"), HostFacts()).fingerprint,
         stack=stack.digest if stack else None,
         load=load,
         watched_s=group.watched_s,
         logs=logs,
     )
+
+
+def _at_share(cell: Cell) -> bool:
+    return isinstance(cell["rate"], str) and cell["rate"] not in ("peak", "highest")
+
+
+def _outcome(group: Group) -> Outcome:
+    if group.status in MEASURED:
+        if all(map(_is_overloaded, group.used)):
+            return "overloaded"
+        return "client-limited" if group.status == "client-limited" else "served"
+    # What the host or the lab lost says nothing of the server.
+    is_its_own = any(set(RETRIED).isdisjoint(trial.notes) for trial in group.deciding)
+    return "broken" if group.status in ("failed", "fallback") and is_its_own else "unmeasured"
+
+
+def _is_overloaded(trial: Trial) -> bool:
+    if trial.format > 1 or trial.cell["rate"] in ("peak", "highest"):
+        return trial.status == "overloaded"
+    # Format 1 called every missed schedule client-limited, but it named the limit.
+    return trial.status == "client-limited" and trial.limited_by in SATURATED
 
 
 def _figures(trial: Trial) -> Iterable[tuple[str, float | None]]:

@@ -17,6 +17,9 @@ _MAGNIFIED = {P50: 2.0, P99: 4.0}
 _LEAST_NOISE = 0.002
 #: How many degrees of freedom the noise of the other cells counts for.
 _BORROWED_DF = 4
+#: Five trials a side, of the default length. Fewer may agree by luck, and shorter ones by lying in
+#: one spell.
+_ENOUGH_DF, _ENOUGH_S = 8, 12
 CONFIDENCE = 0.95
 
 
@@ -56,10 +59,17 @@ def stated_drift(share: float, metric: str) -> Variance:
     return Variance((share * _MAGNIFIED.get(metric, 1.0)) ** 2)
 
 
-def spells(watched_s: float | None, metric: str) -> Variance:
-    """What a short run on a virtual machine adds to drift: it may lie wholly in one slow spell."""
-    half_width = 0 if watched_s is None else spell_allowance(watched_s)
-    return stated_drift(half_width / 1.96, metric)
+def spells(watched_s: float | None, metric: str, scatter: Variance | None = None) -> Variance:
+    """What a short run on a virtual machine adds to drift: it may lie largely in one slow spell.
+
+    Where enough trials show their `scatter`, spells move a run no further than they moved those.
+    """
+    if watched_s is None:
+        return Variance(0)
+    allowance = stated_drift(spell_allowance(watched_s) / 1.96, metric)
+    if scatter and scatter.df >= _ENOUGH_DF and watched_s >= _ENOUGH_S:
+        return Variance(min(scatter.value, allowance.value))
+    return allowance
 
 
 def pooled(groups: Iterable[Collection[float]]) -> Variance | None:

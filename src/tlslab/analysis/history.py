@@ -57,12 +57,12 @@ class ChangePoint:
 
 
 def timelines(runs: Sequence[SampledRun], fingerprint: str, metric: str) -> dict[str, list[Point]]:
-    """For each cell that was `ok` on that hardware, its figure in each of `runs`, oldest first."""
+    """For each cell on that hardware, its level in each of `runs` that shows one, oldest first."""
     lines: dict[str, list[Point]] = defaultdict(list)
     for index, run in sorted(enumerate(runs), key=lambda item: item[1].info.started_at):
         samples: dict[str, Sample] = {}
         for sample in run.samples:
-            if (sample.fingerprint, sample.status) == (fingerprint, "ok") and metric in sample.logs:
+            if sample.fingerprint == fingerprint and sample.shows_level(metric):
                 samples.setdefault(sample.key, sample)
         typical = pooled(sample.logs[metric].values() for sample in samples.values())
         for key, sample in samples.items():
@@ -109,6 +109,8 @@ def drift_of(
 
 def change_points(line: Sequence[Point], drift: Drift, lines: int = 1) -> list[ChangePoint]:
     """Binary segmentation (Scott and Knott, Biometrics 30, 1974), allowing for `lines` lines."""
+    if not line:
+        return []
     cuts = _cuts(line, 0, len(line), drift, lines * max(len(line) - 1, 1))
     levels = [fmean(p.mean for p in line[a:b]) for a, b in pairwise([0, *cuts, len(line)])]
     return [

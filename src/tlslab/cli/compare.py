@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 
 def compare(
-    old: Annotated[Path, typer.Argument(help="The earlier run, or one run of two stacks.")],
+    old: Annotated[
+        Path, typer.Argument(help="The earlier run, or one run of two stacks or templates.")
+    ],
     new: Annotated[Path | None, typer.Argument(help="The later run.")] = None,
     threshold: Annotated[
         str, typer.Option(metavar="SHARE", help="The smallest loss that is a regression.")
@@ -36,31 +38,47 @@ def compare(
         list[str] | None,
         typer.Option(metavar="NAME", help="Given twice: the old and new stack of one run."),
     ] = None,
+    template: Annotated[
+        list[str] | None,
+        typer.Option(metavar="N", help="Given twice: the old and new template of one run, from 1."),
+    ] = None,
+    fail_on: Annotated[
+        str,
+        typer.Option(
+            metavar="regression|inconclusive", help="With inconclusive, exit 3 on that verdict."
+        ),
+    ] = "regression",
     output: Annotated[str, typer.Option("--format", metavar="markdown|json")] = "markdown",
 ) -> None:
-    """Say what changed between two runs, or two stacks of one run. Exit 1 on a regression."""
-    from tlslab.analysis.compare import compare_runs, compare_stacks
+    """Say what changed between two runs, or two stacks or templates of one run.
+
+    Exit 1 on a regression, and 3 if cells that were measured before are no longer.
+    """
+    from tlslab.analysis.compare import compare_runs, compare_within
     from tlslab.report.compare import to_markdown
     from tlslab.report.public import public_run
 
-    try:
-        as_json = pick(output, {"markdown": False, "md": False, "json": True}, "format")
-    except ValueError as error:
-        raise InputError(f"--format: {error}") from None
+    as_json = _is_chosen("--format", output, {"markdown": False, "md": False, "json": True})
+    strict = _is_chosen("--fail-on", fail_on, {"regression": False, "inconclusive": True})
     limit = _share("--threshold", threshold)
     if new is None and (history or drift or across_hosts):
         raise InputError(
             "--history, --drift and --across-hosts apply between two runs. "
             "Name a second run, or leave them out."
         )
-    if new and stack:
-        raise InputError("--stack chooses within one run. Name one run, or leave it out.")
+    if new and (stack or template):
+        flag = "--stack" if stack else "--template"
+        raise InputError(f"{flag} chooses within one run. Name one run, or leave it out.")
+    if stack and template:
+        raise InputError("--stack and --template both choose the two sides. Leave one out.")
     if history and drift:
         raise InputError("--history and --drift both give the drift. Leave one out.")
 
     runs = [public_run(read_run(path, evidence=False)) for path in (old, new) if path]
     if new is None:
-        comparison = compare_stacks(runs[0], threshold=limit, stacks=stack or ())
+        comparison = compare_within(
+            runs[0], threshold=limit, stacks=stack or (), templates=template or ()
+        )
     else:
         comparison = compare_runs(
             runs[0],
@@ -76,6 +94,15 @@ def compare(
         typer.echo(to_markdown(comparison), nl=False)
     if comparison.verdict in ("regression", "not-compared"):
         raise typer.Exit(1)
+    if comparison.lost or (strict and comparison.verdict == "inconclusive"):
+        raise typer.Exit(3)
+
+
+def _is_chosen(flag: str, text: str, choices: dict[str, bool]) -> bool:
+    try:
+        return pick(text, choices, "choice")
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
 
 
 def _share(flag: str, text: str) -> float:
@@ -87,6 +114,7 @@ def _share(flag: str, text: str) -> float:
 
 def _past_runs(places: list[Path]) -> Iterator["SampledRun"]:
     from tlslab.analysis.compare_samples import sample_run
+    from tlslab.report.public import public_run
     from tlslab.report.site_store import run_folders
 
     for place in places:
@@ -97,6 +125,6 @@ def _past_runs(places: list[Path]) -> Iterator["SampledRun"]:
             typer.echo(f"{place} holds no run, so it says nothing of drift.", err=True)
         for folder in folders:
             try:
-                yield sample_run(read_run(folder, evidence=False))
+                yield sample_run(public_run(read_run(folder, evidence=False)))
             except InputError as error:
                 typer.echo(f"Left out of the history: {error}", err=True)

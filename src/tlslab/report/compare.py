@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from tlslab.analysis.compare_result import VERDICTS, CellComparison, Change, Comparison, DriftUsed
 from tlslab.analysis.compare_samples import P50, P99
 from tlslab.analysis.estimates import WATCH_S
-from tlslab.analysis.metrics import OPERATION_CPU, RATE, SERVER_CPU, TOTAL_CPU
+from tlslab.analysis.history import RUNS_NEEDED
+from tlslab.analysis.metrics import OPERATION_CPU, OPERATIONS, RATE, SERVER_CPU, TOTAL_CPU
 from tlslab.analysis.words import has_workload
 from tlslab.model.cell import Cell
+from tlslab.model.study import SERVERS
+from tlslab.model.trial import MEASURED
 
 FIGURES = {
     RATE: "handshakes/s",
+    OPERATIONS: "operations/s",
     SERVER_CPU: "server CPU µs",
     OPERATION_CPU: "CPU µs",
     TOTAL_CPU: "CPU µs with key server",
@@ -35,9 +39,9 @@ _HEADLINES = {
 
 def to_markdown(comparison: Comparison) -> str:
     old, new = _escape(comparison.old), _escape(comparison.new)
-    sides = f"stack {new} against {old}" if comparison.interleaved else f"{new} against {old}"
-    cells = sorted(comparison.cells, key=lambda cell: VERDICTS.index(cell.verdict))
-    rows = [_row("**all cells**", comparison.overall)] if comparison.overall else []
+    sides = f"{comparison.factor or ''} {new} against {old}".lstrip()
+    cells = sorted(comparison.cells, key=lambda cell: (VERDICTS.index(cell.verdict), not cell.lost))
+    rows = [["**all cells**", *_row(comparison.overall)]] if comparison.overall else []
     for cell in cells:
         rows += _rows(_escape(str(cell.cell)), cell)
     blocks = [
@@ -51,7 +55,7 @@ def to_markdown(comparison: Comparison) -> str:
     remarks: dict[str, list[str]] = {}
     for cell in cells:
         for remark in cell.remarks:
-            remarks.setdefault(_escape(remark), []).append(_escape(str(cell.cell)))
+            remarks.setdefault(remark, []).append(_escape(str(cell.cell)))
     lines = [f"- {_some(names)}: {remark}" for remark, names in remarks.items()]
     blocks += ["\n".join(lines[:_MAX_REMARKS]) + _more(len(lines) - _MAX_REMARKS)]
     differences = [
@@ -71,7 +75,7 @@ def to_markdown(comparison: Comparison) -> str:
 def figure_name(metric: str, cell: Cell | None = None) -> str:
     if metric == RATE and cell and has_workload(cell):
         return "connections/s"
-    return FIGURES.get(metric, metric.replace("_per_s", "/s"))
+    return FIGURES[metric]
 
 
 def number(value: float) -> str:
@@ -87,42 +91,56 @@ def _summary(comparison: Comparison) -> list[str]:
     tally = ", ".join(f"{_words(v)} in {counts[v]}" for v in VERDICTS if counts[v])
     total = len(comparison.cells)
     sentences = [f"Of {total} cell{'s' * (total != 1)}: {tally}."]
+    if lost := comparison.lost:
+        were = "1 cell that was" if lost == 1 else f"{lost} cells that were"
+        sentences.append(f"**{were} measured before {'is' if lost == 1 else 'are'} no longer.**")
     if overall := comparison.overall:
         sentences.append(
             f"Over all cells, throughput changed by {percent(overall.change)} "
             f"({percent(overall.low)} to {percent(overall.high)})."
         )
-    is_open = any(c.verdict == "inconclusive" for cell in comparison.cells for c in cell.changes)
-    if comparison.verdict == "inconclusive" and comparison.figures_judged and is_open:
-        advice = (
-            "More rounds narrow the intervals: raise --repeats."
-            if comparison.interleaved
-            else "For a sharper answer, interleave the two stacks in one run: "
-            "`tlslab run --stack OLD --stack NEW`."
-        )
+    if comparison.verdict == "inconclusive" and any(cell.too_noisy for cell in comparison.cells):
         limit = f"{comparison.threshold * 100:g}%"
-        sentences += [f"The data neither show nor rule out a loss of {limit}.", advice]
+        sentences += [f"The data neither show nor rule out a loss of {limit}.", _advice(comparison)]
     return sentences
+
+
+def _advice(comparison: Comparison) -> str:
+    if comparison.interleaved:
+        return "More rounds narrow the intervals: give `tlslab run` a higher `--repeats`."
+    advice = "For a sharper answer, give `tlslab run` both sides at once:"
+    subjects = {difference.subject for difference in comparison.differences}
+    for server in SERVERS:
+        if f"{server} template" in subjects:
+            return f"{advice} `--template {server}=OLD --template {server}=NEW`."
+    if any(subject.endswith("stack digest") for subject in subjects):
+        return f"{advice} `--stack OLD --stack NEW`."
+    return (
+        f"Most of the doubt between separate runs is drift: `--history DIR` measures it from "
+        f"{RUNS_NEEDED} earlier runs, and `--drift` states it."
+    )
 
 
 def _method(comparison: Comparison) -> list[str]:
     sentences = [
         f"A regression is a loss of more than {comparison.threshold * 100:g}% whose interval "
-        "excludes zero, or a cell that worked and now fails or falls back."
+        "excludes zero, or a cell that worked and now fails, falls back or is overloaded."
     ]
     if comparison.figures_judged > 1:
         sentences.append(
             f"The intervals are widened so that those of all {comparison.figures_judged} judged "
             "figures hold together."
         )
+    if any(c.old_lower_bound or c.new_lower_bound for x in comparison.cells for c in x.changes):
+        sentences.append("≥ marks a lower bound: the server was not seen to be saturated.")
     if comparison.interleaved:
-        sentences.append("The stacks ran in the same rounds, and are compared round by round.")
+        sentences.append("Both sides ran in the same rounds, and are compared round by round.")
     elif comparison.drift:
         drifts = "; ".join(dict.fromkeys(map(_drift, comparison.drift)))
         sentences.append(f"They allow for drift between runs, in standard deviations: {drifts}.")
         if any(used.source == "default" for used in comparison.drift):
             sentences.append(
-                f"A run of under {WATCH_S} s on a virtual machine adds to the default."
+                f"A run of under {WATCH_S} s on a virtual machine adds a margin for slow spells."
             )
     return sentences
 
@@ -133,24 +151,40 @@ def _drift(used: DriftUsed) -> str:
 
 
 def _rows(name: str, cell: CellComparison) -> list[list[str]]:
-    if not cell.changes:
-        statuses = [cell.old_status or "–", cell.new_status or "–"]
-        return [[name, "status", *statuses, "", "", _verdict(cell.verdict)]]
-    return [
-        _row(name * (index == 0), change, cell.cell) for index, change in enumerate(cell.changes)
-    ]
+    rows = [_row(change, cell.cell) for change in cell.changes]
+    if rows:
+        rows[0][1] += _errors(cell.old_error_share)
+        rows[0][2] += _errors(cell.new_error_share)
+    if not any(change.verdict for change in cell.changes):
+        old = _status(cell.old_status, cell.old_failures)
+        new = _status(cell.new_status, cell.new_failures)
+        rows.insert(0, ["status", old, new, "", "", _verdict(cell.verdict)])
+    return [["" if index else name, *row] for index, row in enumerate(rows)]
 
 
-def _row(name: str, change: Change, cell: Cell | None = None) -> list[str]:
+def _row(change: Change, cell: Cell | None = None) -> list[str]:
     return [
-        name,
-        _escape(figure_name(change.metric, cell)),
-        number(change.old),
-        number(change.new),
+        figure_name(change.metric, cell),
+        _figure(change.old, change.old_lower_bound),
+        _figure(change.new, change.new_lower_bound),
         percent(change.change),
         f"{percent(change.low)} to {percent(change.high)}",
         _verdict(change.verdict) if change.verdict else "",
     ]
+
+
+def _figure(value: float, lower_bound: bool) -> str:
+    return f"≥ {number(value)}" if lower_bound else number(value)
+
+
+def _errors(share: float) -> str:
+    return f" ({number(share * 100)}% errors)" if share else ""
+
+
+def _status(status: str | None, failures: int) -> str:
+    if failures and status in MEASURED:
+        return f"{status}, {failures} failed"
+    return status or "–"
 
 
 def _verdict(verdict: str) -> str:
