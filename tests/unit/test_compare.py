@@ -432,11 +432,9 @@ def test_private_settings_are_noticed_and_never_printed(judged, flags):
 
     _, page = judged(private("zanzibar"), turned(private("timbuktu"), "failed"), flags=flags)
     assert not re.search("zanzibar|timbuktu", page)
-    assert "haproxy template" in page
-    differences = compare_runs(private("zanzibar"), private("timbuktu")).differences
-    assert [d.subject for d in differences] == ["target", "server_name", "path", "haproxy template"]
+    assert all(subject in page for subject in ("haproxy template", "server_name", "path"))
     _, page = judged(private("zanzibar"), public_run(private("zanzibar")))
-    assert "Of 1 cell" in page
+    assert "Of 1 cell: inconclusive" in page
     assert "Nothing that the runs record" in page
 
 

@@ -193,10 +193,8 @@ def _doubts(side: str, sample: Sample) -> list[str]:
     if sample.overloads:
         doubts.append(f"The {side} side was offered more than it could serve.")
     if not standing.counts:
-        doubts.append(
-            f"The {side} side's engine was emulated or did little of its work, so its figures "
-            "give no verdict."
-        )
+        why = "was emulated" if standing.emulated else "did little of its work"
+        doubts.append(f"The {side} side's engine {why}, so its figures give no verdict.")
     elif standing.disturbed:
         doubts.append(
             f"Other programs took the {side} side's cores, so its figures give no verdict. "

@@ -25,7 +25,8 @@ from tlslab.model.cell import Cell
 from tlslab.model.folder import Run
 from tlslab.model.histogram import Histogram
 from tlslab.model.run import HostFacts, RunInfo
-from tlslab.model.trial import MEASURED, RETRIED, SATURATED, Load, Trial
+from tlslab.model.summary import CellStatus
+from tlslab.model.trial import RETRIED, Load, Trial
 
 P50, P99 = "latency_p50_ms", "latency_p99_ms"
 _PERCENTILES = {P50: 50, P99: 99}
@@ -43,6 +44,16 @@ CPU_TIMES = (SERVER_CPU, OPERATION_CPU, TOTAL_CPU)
 
 #: What became of a cell. What its figures may be used for is its `Standing`.
 Outcome = Literal["served", "client-limited", "overloaded", "broken", "unmeasured"]
+_OUTCOMES: dict[CellStatus, Outcome] = {
+    "ok": "served",
+    "client-limited": "client-limited",
+    "overloaded": "overloaded",
+    "failed": "broken",
+    "fallback": "broken",
+    "unsupported": "unmeasured",
+    "unavailable": "unmeasured",
+    "pending": "unmeasured",
+}
 
 
 @dataclass(frozen=True)
@@ -163,7 +174,7 @@ def _sample(group: Group, info: RunInfo, planned: bool) -> Sample:
         notes=frozenset(note for trial in group.deciding for note in trial.notes),
         planned=planned,
         is_target=bool(info.study.get("target")),
-        overloads=sum(map(_is_overloaded, group.telling("measurement"))),
+        overloads=sum(trial.status == "overloaded" for trial in group.telling("measurement")),
         error_share=fmean(group.values("error_share") or [0]),
         fingerprint=info.hosts.get(cell.text("host"), HostFacts()).fingerprint,
         stack=stack.digest if stack else None,
@@ -178,20 +189,10 @@ def _at_share(cell: Cell) -> bool:
 
 
 def _outcome(group: Group) -> Outcome:
-    if group.status in MEASURED:
-        if all(map(_is_overloaded, group.used)):
-            return "overloaded"
-        return "client-limited" if group.status == "client-limited" else "served"
-    # What the host or the lab lost says nothing of the server.
+    # What the host or the lab spoiled says nothing of the server.
     is_its_own = any(set(RETRIED).isdisjoint(trial.notes) for trial in group.deciding)
-    return "broken" if group.status in ("failed", "fallback") and is_its_own else "unmeasured"
-
-
-def _is_overloaded(trial: Trial) -> bool:
-    if trial.format > 1 or trial.cell["rate"] in ("peak", "highest"):
-        return trial.status == "overloaded"
-    # Format 1 called every missed schedule client-limited, but it named the limit.
-    return trial.status == "client-limited" and trial.limited_by in SATURATED
+    outcome = _OUTCOMES[group.status]
+    return "unmeasured" if outcome == "broken" and not is_its_own else outcome
 
 
 def _figures(trial: Trial) -> Iterable[tuple[str, float | None]]:
