@@ -92,7 +92,10 @@ class DockerRuntime(Runtime):
         # Docker puts its init into /usr/sbin, where a build root's mount would hide it.
         words += ["--init"] * all(mount.target != "/usr" for mount in launch.mounts)
         words += ["--security-opt", "no-new-privileges"]
-        words += ["--tmpfs", "/tmp:exec,mode=1777", "--tmpfs", "/run:exec,mode=1777"]
+        # runc may give these the mode of the image's folders, which only their owner can write.
+        user, group = self._user.split(":")
+        for folder in ("/tmp", "/run"):
+            words += ["--tmpfs", f"{folder}:exec,mode=1777,uid={user},gid={group}"]
         if launch.terminal:
             words += ["--tty"]
         if launch.cpus:
