@@ -66,7 +66,7 @@ class TestLab:
 def lab_hosts(folder, names, *, one_cache=False):
     """Needs root. Hosts are reached by their names, through an ssh config file."""
     lab = TestLab(folder, f"tlslab-{secrets.token_hex(3)}")
-    _keygen(folder / "user key")
+    keygen(folder / "user key")
     config = f'IdentityFile "{folder}/user key"\nIdentitiesOnly yes\nUser root\n'
     with contextlib.ExitStack() as made:
         desk = _add_namespace(lab, "desk", made)
@@ -120,12 +120,8 @@ def _remove_namespace(lab, name):
 @contextlib.contextmanager
 def loopback_host(folder):
     """A lab file whose one host is this machine itself, so that its Docker can be used."""
-    lab, port = TestLab(folder, "", {"solo": "127.0.0.1"}), free_port()
-    _keygen(folder / "user key")
-    _start_sshd(lab, "solo", folder / "cache", port, confined=False)
-    key = (folder / "solo.key.pub").read_text().strip()
-    try:
-        wait_until(lambda: "listening" in (folder / "solo.log").read_text())
+    with loopback_sshd(folder, "solo") as port:
+        key = (folder / "solo.key.pub").read_text().strip()
         (folder / "lab.toml").write_text(
             f"port = {free_port()}\n"
             '[ssh]\nidentity_file = "user key"\nconfig = "/dev/null"\naccept_new = false\n'
@@ -133,14 +129,26 @@ def loopback_host(folder):
             f'address = "127.0.0.1"\nhost_key = "{key}"\n'
         )
         yield folder / "lab.toml"
+
+
+@contextlib.contextmanager
+def loopback_sshd(folder, name, authority=None):
+    """Gives its port. With the key of an authority, it shows a certificate."""
+    lab, port = TestLab(folder, "", {name: "127.0.0.1"}), free_port()
+    if not (folder / "user key").exists():
+        keygen(folder / "user key")
+    _start_sshd(lab, name, folder / "cache", port, confined=False, authority=authority)
+    try:
+        wait_until(lambda: "listening" in (folder / f"{name}.log").read_text())
+        yield port
     finally:
-        lab.daemons["solo"].terminate()
-        lab.daemons["solo"].wait()
+        lab.daemons[name].terminate()
+        lab.daemons[name].wait()
 
 
-def _start_sshd(lab, name, cache, port=22, *, confined=True):
+def _start_sshd(lab, name, cache, port=22, *, confined=True, authority=None):
     folder = lab.folder
-    _keygen(folder / f"{name}.key")
+    keygen(folder / f"{name}.key")
     (folder / "home").mkdir(exist_ok=True)
     Path("/run/sshd").mkdir(exist_ok=True)
     settings = [
@@ -154,11 +162,15 @@ def _start_sshd(lab, name, cache, port=22, *, confined=True):
         "PasswordAuthentication no",
         "KbdInteractiveAuthentication no",
     ]
+    if authority:
+        signing = ["-s", authority, "-I", name, "-h", "-n", lab.addresses[name]]
+        subprocess.run(["ssh-keygen", "-q", *signing, folder / f"{name}.key.pub"], check=True)
+        settings.append(f'HostCertificate "{folder}/{name}.key-cert.pub"')
     (folder / f"{name}.conf").write_text("\n".join(settings) + "\n")
     (folder / f"{name}.log").touch()
     words = ["/usr/sbin/sshd", "-D", "-E", folder / f"{name}.log", "-f", folder / f"{name}.conf"]
     lab.daemons[name] = subprocess.Popen([*lab.inside(name) * confined, *words])
 
 
-def _keygen(path):
+def keygen(path):
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)

@@ -14,7 +14,7 @@ from tlslab.hosts.network import find_nic, read_drops
 from tlslab.hosts.runtime import Launch, Root, Runtime
 from tlslab.hosts.site import Site
 from tlslab.hosts.ssh import SshHost
-from tlslab.hosts.ssh_options import destination, ssh_options
+from tlslab.hosts.ssh_options import route_to
 from tlslab.model.errors import InputError, TlslabError
 from tlslab.model.lab import Lab
 from tlslab.model.paths import data_root
@@ -33,7 +33,7 @@ class RemoteSite(Site):
         self._first_port, self._ports_used = lab.port, 0
         self._lifetime_s = round(longest_trial_s + lab.ssh.patience)
         idle_s = 2 * self._lifetime_s
-        self._ssh = SshHost(name, destination(lab, name), ssh_options(lab, name), idle_s)
+        self._ssh = SshHost(name, route_to(lab, name), idle_s)
         self.host = self._ssh
         self._uploaded: dict[Path, Path] = {}
         self._rival = False

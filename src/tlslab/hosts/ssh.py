@@ -19,6 +19,8 @@ from pathlib import Path
 
 from tlslab.hosts.host import Caller, LocalHost
 from tlslab.hosts.process import Finished, Process, last_words
+from tlslab.hosts.ssh_options import Route
+from tlslab.hosts.ssh_trust import key_refusal
 from tlslab.model.errors import TlslabError
 
 # The shell ends with its input, or after a long silence if the network was cut under it, and
@@ -51,12 +53,16 @@ class HostLostError(TlslabError):
         self.is_final = bool(re.search("host key|Permission denied", cause, re.IGNORECASE))
 
 
+class HostKeyError(HostLostError):
+    """We refused the key of the host, or of a jump host. The message has the remedy."""
+
+
 class SshHost:
     """Raises HostLostError from any call, once the connection has gone, until `connect`."""
 
-    def __init__(self, name: str, destination: str, options: Sequence[str], idle_s: float) -> None:
+    def __init__(self, name: str, route: Route, idle_s: float) -> None:
         self.name = name
-        self._destination, self._options, self._idle_s = destination, options, idle_s
+        self._route, self._idle_s = route, idle_s
         self._end = f"tlslab-end-{secrets.token_hex(8)}"
         self._lock = threading.Lock()
         self._shell: Process | None = None
@@ -76,12 +82,8 @@ class SshHost:
         self._folder = Path(tempfile.mkdtemp(prefix="tlslab-ssh-", dir="/tmp"))
         shell = shlex.join(["bash", "--norc", "-c", _SHELL, "-", self._end, f"{self._idle_s:.0f}"])
         master = ["-M", "-S", str(self._folder / "control"), "-o", "ControlPersist=no"]
-        options = list(self._options)
-        if options[0] == "-F":
-            # ssh hands this path to a jump host's ssh through a shell, and does not quote it.
-            (self._folder / "config").symlink_to(options[1])
-            options[1] = str(self._folder / "config")
-        command = ["ssh", *master, *options, "--", self._destination, f"exec {shell}"]
+        login = [*self._route.options, "--", self._route.destination]
+        command = ["ssh", *master, *login, f"exec {shell}"]
         self._shell = Process(command, self._folder / "ssh.log")
         self.request(":")  # whatever a login prints comes before this answer
         said = self.request(
@@ -120,8 +122,10 @@ class SshHost:
                 answer = None
             if answer is None:
                 self._shell.stop(1)
-                said = last_words(self._shell.log.read_text(errors="replace"), 2)
-                raise HostLostError(self.name, said or "it stopped answering")
+                said = self._shell.log.read_text(errors="replace")
+                if refusal := key_refusal(said, self._route.trusts):
+                    raise HostKeyError(self.name, refusal)
+                raise HostLostError(self.name, last_words(said, 2) or "it stopped answering")
             return answer
 
     def read(self, patterns: Iterable[str]) -> dict[str, bytes]:

@@ -1,52 +1,82 @@
 """How `ssh` is called for a lab's host, by tlslab and by Ansible alike."""
 
-from pathlib import Path
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
+from tlslab.hosts.ssh_trust import Login, Trust, quoted, trust_in
+from tlslab.model.errors import InputError
 from tlslab.model.lab import Lab
 
-
-def destination(lab: Lab, name: str) -> str:
-    return lab.hosts[name].ssh or name
+_MOST_JUMPS = 5
 
 
-def ssh_options(lab: Lab, name: str) -> list[str]:
-    """Also enters a key that the lab file gives into the lab's known-hosts file."""
+@dataclass(frozen=True)
+class Route:
+    destination: str
+    options: Sequence[str]
+    #: Of each jump host in turn, and then of the host itself.
+    trusts: Sequence[Trust]
+
+
+def route_to(lab: Lab, name: str) -> Route:
     ssh, host = lab.ssh, lab.hosts[name]
-    assert ssh.known_hosts
-    if host.host_key:
-        _pin(ssh.known_hosts, name, host.host_key)
+    destination = host.ssh or name
+    given = {
+        "User": None if "@" in destination else ssh.user,
+        "Port": host.ssh_port or ssh.port,
+        "IdentityFile": ssh.identity_file and quoted(ssh.identity_file),
+    }
+    return _route(lab, destination, given, ssh.jump, name, _MOST_JUMPS)
+
+
+def _route(
+    lab: Lab,
+    destination: str,
+    given: Mapping[str, object],
+    jump: str | None,
+    name: str | None,
+    jumps_left: int,
+) -> Route:
+    config = ["-F", str(lab.ssh.config)] if lab.ssh.config else []
+    login = Login.of([*config, *_options({**given, "ProxyJump": jump}), destination])
+    trusts = [trust_in(lab, login, name)]
     settings = {
+        **given,
+        **trusts[0].settings,
         "BatchMode": "yes",
-        # Keys are kept under the lab's own names, since clouds hand addresses out again.
-        "HostKeyAlias": name,
-        "UserKnownHostsFile": _quoted(ssh.known_hosts),
-        "GlobalKnownHostsFile": "/dev/null",
-        "HashKnownHosts": "no",
-        "CheckHostIP": "no",
+        # It would rewrite the user's known hosts.
         "UpdateHostKeys": "no",
-        "StrictHostKeyChecking": "accept-new" if ssh.accept_new else "yes",
-        "ConnectTimeout": ssh.patience,
-        "ServerAliveInterval": max(1, ssh.patience // 4),
+        # Any quieter, ssh would not say why it refused a key.
+        "LogLevel": "INFO",
+        "ConnectTimeout": lab.ssh.patience,
+        "ServerAliveInterval": max(1, lab.ssh.patience // 4),
         "ServerAliveCountMax": 3,
         "ForwardAgent": "no",
         "RequestTTY": "no",
-        "User": None if "@" in destination(lab, name) else ssh.user,
-        "Port": host.ssh_port or ssh.port,
-        "IdentityFile": ssh.identity_file and _quoted(ssh.identity_file),
-        "ProxyJump": ssh.jump,
     }
-    words = ["-F", str(ssh.config)] if ssh.config else []
-    return words + [w for key, value in settings.items() if value for w in ("-o", f"{key}={value}")]
+    if jumps := login.settings.get("proxyjump"):
+        # ProxyJump would hand none of these options to the jump host's ssh.
+        via = _last_jump(lab, jumps, jumps_left)
+        far_end = f"[{login.settings['hostname']}]:{login.settings['port']}"
+        proxy = ["ssh", *via.options, "-W", far_end, "--", via.destination]
+        settings["ProxyCommand"] = shlex.join(proxy).replace("%", "%%")
+        trusts = [*via.trusts, *trusts]
+    return Route(destination, [*config, *_options(settings)], trusts)
 
 
-def _pin(known_hosts: Path, name: str, key: str) -> None:
-    lines = known_hosts.read_text().splitlines() if known_hosts.exists() else []
-    pinned = f"{name} {key}"
-    if [line for line in lines if line.startswith(f"{name} ")] != [pinned]:
-        others = [line for line in lines if not line.startswith(f"{name} ")]
-        known_hosts.write_text("\n".join([*others, pinned, ""]))
+def _last_jump(lab: Lab, jumps: str, jumps_left: int) -> Route:
+    if not jumps_left:
+        raise InputError(
+            f"The way through {jumps} has over {_MOST_JUMPS} jump hosts, or is a circle. "
+            "Correct ProxyJump in your ssh config."
+        )
+    earlier, _, last = jumps.rpartition(",")
+    port = re.search(r":(\d+)$", last)
+    destination = re.sub(r"[][]|:\d+$", "", last)
+    return _route(lab, destination, {"Port": port and port[1]}, earlier, None, jumps_left - 1)
 
 
-def _quoted(path: Path) -> str:
-    """ssh splits an option's value at spaces, and expands % in a path."""
-    return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
+def _options(settings: Mapping[str, object]) -> list[str]:
+    return [word for key, value in settings.items() if value for word in ("-o", f"{key}={value}")]

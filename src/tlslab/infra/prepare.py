@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tlslab.hosts.ssh_options import destination, ssh_options
+from tlslab.hosts.ssh_options import route_to
 from tlslab.infra.programs import find_program, show
 from tlslab.model.errors import InputError, TlslabError
 from tlslab.model.lab import Lab
@@ -82,13 +82,16 @@ class Preparation:
 def inventory(lab: Lab) -> str:
     """As YAML, the one form in which text can be marked as no template."""
     lines = ["all:", "  hosts:"]
-    for name, host in lab.hosts.items():
-        user, _, place = destination(lab, name).rpartition("@")
-        options = [*ssh_options(lab, name), *(["-l", user] if user else [])]
+    for number, (name, host) in enumerate(lab.hosts.items()):
+        route = route_to(lab, name)
+        user, _, place = route.destination.rpartition("@")
+        options = [*route.options, *(["-l", user] if user else [])]
         options += ["-o", "ControlMaster=auto", "-o", "ControlPersist=20s"]
         texts = {
             "ansible_host": place,
             "ansible_ssh_args": shlex.join(options),
+            # By default, hosts at one address and two ports would share the first one's login.
+            "ansible_control_path": f"%(directory)s/{number}",
             "lab_role": host.role,
             "lab_address": host.address,
         }

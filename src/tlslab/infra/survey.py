@@ -8,8 +8,8 @@ from tlslab.hosts.choice import choose_runtime
 from tlslab.hosts.host import Host
 from tlslab.hosts.network import find_nic
 from tlslab.hosts.probe import Finding
-from tlslab.hosts.ssh import HostLostError, SshHost
-from tlslab.hosts.ssh_options import destination, ssh_options
+from tlslab.hosts.ssh import HostKeyError, HostLostError, SshHost
+from tlslab.hosts.ssh_options import route_to
 from tlslab.hosts.together import together
 from tlslab.measure.checkup import engine_findings, host_findings
 from tlslab.measure.setup import Setup
@@ -22,6 +22,7 @@ READINESS = "Lab"
 
 _TOOLS = ("ethtool", "find", "flock", "gzip", "ip", "tar", "taskset", "timeout")
 _PREPARE = "Run `tlslab lab prepare`."
+_UNREACHED = "Check that plain ssh reaches it. For a host that is booting, give prepare --wait 20m."
 _RETRY_S = 5.0
 
 
@@ -40,16 +41,18 @@ def wait_for_ssh(lab: Lab, limit_s: float) -> None:
             try:
                 with _connected(host):
                     return
+            except HostKeyError:
+                raise
             except HostLostError as error:
-                if "host key" in str(error).lower() or time.monotonic() + _RETRY_S > deadline:
-                    raise TlslabError(f"{error} {_remedy(lab, error)}") from None
+                if time.monotonic() + _RETRY_S > deadline:
+                    raise TlslabError(f"{error} {_UNREACHED}") from None
             time.sleep(_RETRY_S)
 
     together(wait, _hosts(lab))
 
 
 def _hosts(lab: Lab) -> list[SshHost]:
-    return [SshHost(n, destination(lab, n), ssh_options(lab, n), idle_s=120) for n in lab.hosts]
+    return [SshHost(n, route_to(lab, n), idle_s=120) for n in lab.hosts]
 
 
 @contextlib.contextmanager
@@ -57,12 +60,6 @@ def _connected(host: SshHost) -> Iterator[None]:
     with contextlib.closing(host):
         host.connect()
         yield
-
-
-def _remedy(lab: Lab, error: HostLostError) -> str:
-    if "host key" in str(error).lower():
-        return f"If the host was really set up anew, delete its line in {lab.ssh.known_hosts}."
-    return "Check that plain ssh reaches it. For a host that is booting, give prepare --wait 20m."
 
 
 def _look(lab: Lab, host: SshHost, setup: Setup) -> Sections:
@@ -76,7 +73,8 @@ def _look(lab: Lab, host: SshHost, setup: Setup) -> Sections:
                 sections[f"Engine {name}"] = engine_findings(setup, engine, host)
             return sections
     except HostLostError as error:
-        return {READINESS: [Finding("ssh", False, str(error), _remedy(lab, error))]}
+        remedy = "" if isinstance(error, HostKeyError) else _UNREACHED
+        return {READINESS: [Finding("ssh", False, str(error), remedy)]}
 
 
 def _tools(host: Host) -> Finding:

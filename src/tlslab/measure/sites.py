@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tlslab.generators import GENERATORS
 from tlslab.hosts.remote_site import RemoteSite
 from tlslab.hosts.site import Site
-from tlslab.hosts.ssh import HostLostError
+from tlslab.hosts.ssh import HostKeyError, HostLostError
 from tlslab.hosts.together import together
 from tlslab.model.cell import HANDSHAKE, Cell
 from tlslab.model.errors import TlslabError
@@ -62,12 +62,10 @@ def open_sites(study: Study, runtime: str | None = None) -> Iterator[Sites]:
     try:
         try:
             together(RemoteSite.connect, remote.values())
+        except HostKeyError as error:
+            raise TlslabError(str(error)) from None
         except HostLostError as error:
-            remedy = (
-                f"If the host was really set up anew, delete its line in {lab.ssh.known_hosts}."
-                if "host key" in str(error).lower()
-                else f"Check that plain ssh reaches it with the settings in {study.lab}."
-            )
+            remedy = f"Check that plain ssh reaches it with the settings in {study.lab}."
             raise TlslabError(f"{error} {remedy}") from None
         together(lambda site: (site.nic, site.cores), remote.values())
         yield Sites(

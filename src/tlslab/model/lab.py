@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from tlslab.model.scenario import one_of
 from tlslab.model.written import Beside, Word, Written, load
@@ -44,9 +44,9 @@ class Ssh(Written):
     identity_file: Beside | None = None
     config: Beside | None = None
     jump: Jump | None = None
-    #: By default LAB.known_hosts, beside the lab file.
+    #: For hosts that the user's ssh does not know. By default LAB.known_hosts, beside the file.
     known_hosts: Beside | None = None
-    #: Whether a host that is not in that file yet is added. A changed key is always refused.
+    #: Whether a host that nobody knows is added to that file. A changed key is always refused.
     accept_new: bool = True
     #: A host that is silent for so many seconds is lost.
     patience: Annotated[int, Field(ge=2, le=600)] = 20
@@ -75,6 +75,7 @@ class Lab(Written):
     price_per_hour: Price | None = None
     #: Servers listen on this port and the 63 after it.
     port: Annotated[int, Field(ge=1024, le=65000)] = 4433
+    _file: Path = PrivateAttr()
 
     @model_validator(mode="after")
     def _has_a_server(self) -> Self:
@@ -86,6 +87,14 @@ class Lab(Written):
         if twice := next((a for a in addresses if addresses.count(a) > 1), None):
             raise ValueError(f"two hosts have the address {twice}. Give each its own.")
         return self
+
+    @property
+    def file(self) -> Path:
+        return self._file
+
+    @property
+    def known_hosts(self) -> Path:
+        return self.ssh.known_hosts or self._file.with_suffix(".known_hosts")
 
     def named(self, role: str) -> list[str]:
         return [name for name, host in self.hosts.items() if host.role == role]
@@ -99,5 +108,5 @@ class Lab(Written):
 
 def load_lab(path: Path) -> Lab:
     lab = load(Lab, path, name="lab")
-    known_hosts = lab.ssh.known_hosts or path.resolve().with_suffix(".known_hosts")
-    return lab.model_copy(update={"ssh": lab.ssh.model_copy(update={"known_hosts": known_hosts})})
+    lab._file = path.resolve()
+    return lab

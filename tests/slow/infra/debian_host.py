@@ -10,7 +10,7 @@ from pathlib import Path
 from product import wait_until
 from qat_host import QatHost
 
-from tlslab.hosts.ssh_options import destination, ssh_options
+from tlslab.hosts.ssh_options import route_to
 from tlslab.model.lab import load_lab
 
 STAND_INS = Path(__file__).parent / "stand_ins"
@@ -41,8 +41,8 @@ class DebianHost:
 
     def run(self, script):
         """As the SSH user, in a new login."""
-        lab = load_lab(self.lab)
-        command = ["ssh", *ssh_options(lab, "box"), destination(lab, "box"), script]
+        route = route_to(load_lab(self.lab), "box")
+        command = ["ssh", *route.options, route.destination, script]
         return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
 
     def output(self, script):
