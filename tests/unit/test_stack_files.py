@@ -218,6 +218,22 @@ def test_pruning_takes_unused_stacks_with_their_images_and_keeps_the_rest():
     assert store.cached_stacks() == []
 
 
+def test_pruning_everything_spares_a_stack_that_a_run_has_open():
+    busy, _ = small_stack("busy"), small_stack("idle")
+    store.open_stack(busy.folder)
+    assert upkeep.prune(RecordingHost(), None)[0] == 1
+    assert store.cached_stacks() == [busy]
+
+
+def test_an_export_does_not_replace_a_file_that_appears_meanwhile(tmp_path, monkeypatch):
+    stack, file = small_stack(), tmp_path / "stack.tar.gz"
+    monkeypatch.setattr(os, "fsync", lambda _: file.write_text("mine"))
+    with pytest.raises(InputError, match="never overwritten"):
+        export_stack(stack, file)
+    assert file.read_text() == "mine"
+    assert not list(tmp_path.glob("*.partial"))
+
+
 def test_pruning_refuses_while_a_build_runs():
     with cache.writing(), pytest.raises(TlslabError, match="A build is using the cache"):
         upkeep.prune(RecordingHost(), None)

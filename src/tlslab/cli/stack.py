@@ -136,7 +136,7 @@ def lock(mirror: MirrorUrl = None) -> None:
 @stack_app.command()
 def prune(
     days: Annotated[int, typer.Option(min=0, help="Keep stacks used within so many days.")] = 30,
-    everything: Annotated[bool, typer.Option("--all", help="Keep nothing.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Keep only those in use now.")] = False,
 ) -> None:
     """Remove unused stacks with their images, and what builds keep to go faster."""
     count, freed_bytes = upkeep.prune(LocalHost(), None if everything else days)

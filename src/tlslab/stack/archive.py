@@ -14,8 +14,7 @@ from tlslab.stack import cache, nix, store, trees
 
 
 def export_stack(stack: Stack, file: Path) -> None:
-    if os.path.lexists(file):
-        raise InputError(f"{file} exists, and is never overwritten. Name another file.")
+    _check_free(file)
     if altered := store.altered_files(stack):
         raise store.damaged(stack, altered)
     partial = file.with_name(f".tlslab-{os.getpid()}.partial")
@@ -26,6 +25,7 @@ def export_stack(stack: Stack, file: Path) -> None:
                     _write(stack, packed)
                 raw.flush()
                 os.fsync(raw.fileno())
+                _check_free(file)  # packing takes a while
                 partial.rename(file)
             finally:
                 partial.unlink(missing_ok=True)
@@ -61,6 +61,11 @@ def import_stack(file: Path) -> Stack:
         if altered := store.altered_files(stack):
             raise _refusal(file, f"{altered[0]!r} is not what stack.json lists")
         return store.keep(folder, stack.manifest)
+
+
+def _check_free(file: Path) -> None:
+    if os.path.lexists(file):
+        raise InputError(f"{file} exists, and is never overwritten. Name another file.")
 
 
 def _belongs(name: str) -> bool:

@@ -1,6 +1,7 @@
 """The stacks in the cache: keeping, finding and checking them."""
 
 import contextlib
+import fcntl
 import os
 import re
 import time
@@ -17,6 +18,8 @@ from tlslab.stack import cache, trees
 #: The module that lists every other file of the root, so that the digest covers them all.
 CONTENTS = "contents"
 _CONTENTS_PATH = "etc/tlslab-contents.jsonl"
+#: By folder, the descriptor that holds each stack which this process has opened.
+_held: dict[Path, int] = {}
 
 
 def open_stack(path_or_digest: str | Path) -> Stack:
@@ -96,9 +99,24 @@ def recall(key: str) -> Stack | None:
 
 
 def mark_used(stack: Stack) -> None:
+    """It is then in use until this process ends, and is not pruned."""
     if stack.folder.parent == (cache_root() / "stacks").resolve():
         with contextlib.suppress(OSError):  # a read-only cache serves as well
+            if stack.folder not in _held:
+                _held[stack.folder] = os.open(stack.folder, os.O_RDONLY)
+                fcntl.flock(_held[stack.folder], fcntl.LOCK_SH)
             os.utime(stack.folder)
+
+
+def is_in_use(stack: Stack) -> bool:
+    folder = os.open(stack.folder, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(folder)
+    return False
 
 
 def last_used(stack: Stack) -> float:
@@ -141,7 +159,13 @@ def check_artifacts(stack: Stack) -> None:
 
 
 def damaged(stack: Stack, altered: list[str]) -> TlslabError:
+    # A cached stack shares its files with the parts that it would be built from again.
+    remedy = (
+        "Import it again, or run `tlslab stack prune --all` and build it again."
+        if cache_root().resolve() in stack.folder.parents
+        else "Copy it again."
+    )
     return TlslabError(
         f"The stack at {stack.folder} is damaged: {altered[0]} is not what stack.json lists. "
-        "Run `tlslab stack prune --all`, then build or import it again."
+        f"{remedy}"
     )

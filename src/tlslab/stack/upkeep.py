@@ -51,12 +51,13 @@ def refresh_lock(host: Host, progress: Progress, mirror: str | None = None) -> l
 
 
 def prune(host: Host, keep_days: int | None) -> tuple[int, int]:
-    """Gives the count of stacks and of bytes removed. With no `keep_days`, nothing is kept."""
+    """Counts the stacks and bytes removed. With no `keep_days`, only stacks in use stay."""
     with cache.writing(alone=True):
         before = _size_bytes()
         since = time.time() - min(keep_days or 0, 1 << 20) * 86400
         stacks = store.cached_stacks()
-        kept = [s for s in stacks if keep_days is not None and store.last_used(s) > since]
+        recent = [s for s in stacks if keep_days is not None and store.last_used(s) > since]
+        kept = [s for s in stacks if s in recent or store.is_in_use(s)]
         unused = [Root.of(stack) for stack in stacks if stack not in kept]
         DockerRuntime(host).forget([*unused, *(Root(p.name, p) for p in _in("roots"))])
         _discard(set(_in("stacks")) - {cache_root() / "stacks" / s.folder.name for s in kept})
