@@ -1,5 +1,6 @@
 """The commands under `lab`: renting a lab's hosts, preparing and checking them, and ending them."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -32,7 +33,7 @@ Variables = Annotated[
 ]
 Backend = Annotated[
     list[str] | None,
-    typer.Option("--backend-config", metavar="NAME=VALUE", help="Keep the state in S3, so set."),
+    typer.Option("--backend-config", metavar="NAME=VALUE", help="A setting of the state in S3."),
 ]
 Out = Annotated[Path, typer.Option("--out", metavar="LAB.toml", help="The lab file.")]
 LabFile = Annotated[Path, typer.Argument(metavar="[LAB.toml]", help="By default lab.toml.")]
@@ -55,7 +56,7 @@ def up(
     terraform = Terraform(folder, pairs("--backend-config", backend))
     lab = provision.up(terraform, variables, out, _consent(yes))
     typer.echo(f"{out} lists {', '.join(lab.hosts)}.")
-    typer.echo(f"Next: tlslab lab prepare {out} --wait 20m --reboot", err=True)
+    typer.echo(f"Next: tlslab lab prepare {shlex.quote(str(out))} --wait 20m --reboot", err=True)
 
 
 @lab_app.command()
@@ -129,11 +130,12 @@ def down(
         bool, typer.Option("--break-lock", help="Take the state's lock from a killed command.")
     ] = False,
 ) -> None:
-    """Remove everything that up made, also if it failed half way."""
+    """Remove everything that up made, also if it failed half way.
+
+    Exits 1, and keeps the lab file, if the state has no record of the lab that it lists.
+    """
     terraform = Terraform(folder, pairs("--backend-config", backend))
-    place = f"s3://{b.get('bucket')}/{b.get('key')}" if (b := terraform.backend) else folder
-    removed = provision.down(terraform, out, _consent(yes), break_lock=break_lock)
-    typer.echo(f"Removed {removed} resources." if removed else f"No lab is on record in {place}.")
+    typer.echo(provision.down(terraform, out, _consent(yes), break_lock=break_lock))
 
 
 def _consent(yes: bool) -> provision.Consent:

@@ -30,7 +30,7 @@ class RemoteSite(Site):
         entry = lab.hosts[name]
         super().__init__(entry.runtime or runtime_name, entry.price_per_hour)
         self.name, self.address = name, entry.address
-        self._first_port, self._ports_used = lab.port, 0
+        self._lab, self._ports_used = lab, 0
         self._lifetime_s = round(longest_trial_s + lab.ssh.patience)
         idle_s = 2 * self._lifetime_s
         self._ssh = SshHost(name, route_to(lab, name), idle_s)
@@ -53,7 +53,7 @@ class RemoteSite(Site):
             return choose_runtime(self._runtime_name, self.host, first="docker")
         except TlslabError as error:
             raise TlslabError(
-                f"{self.name}: {error} `tlslab lab prepare` sets a host up."
+                f"{self.name}: {error} `{self._lab.prepare_command}` sets a host up."
             ) from None
 
     @cached_property
@@ -99,7 +99,7 @@ class RemoteSite(Site):
     def free_port(self) -> int:
         """They rotate, so that a server left from a lost connection cannot take a trial's load."""
         self._ports_used += 1
-        return self._first_port + self._ports_used % _PORTS
+        return self._lab.port + self._ports_used % _PORTS
 
     def drops(self) -> dict[str, int]:
         return read_drops(self.host, self.nic)

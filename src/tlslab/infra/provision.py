@@ -3,21 +3,22 @@
 import json
 import os
 import re
+import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from tlslab.hosts.host import LocalHost
+from tlslab.infra.lab_file import LabFile, write_lab_file
 from tlslab.infra.terraform import State, Terraform
 from tlslab.model.errors import InputError, TlslabError
-from tlslab.model.files import read_text, write_atomically
-from tlslab.model.lab import Lab, load_lab
+from tlslab.model.files import read_text
+from tlslab.model.lab import Lab
 from tlslab.model.names import suggest
 from tlslab.model.paths import data_root
 
 #: Asks the user a question, after a plan was shown.
 Consent = Callable[[str], bool]
 
-_HEADER = "# Written by `tlslab lab up` from "
 _PLAN = "next.tfplan"
 
 
@@ -26,6 +27,8 @@ def up(terraform: Terraform, variables: Mapping[str, str], out: Path, consent: C
     _check_variables(variables, terraform.folder)
     _check_place(out, terraform.folder)
     terraform.load(_source(), "terraform.tfvars")
+    if not _own_state(terraform).things and (file := LabFile.at(out)):
+        raise _state_lost(file, terraform)
     if not _is_set("ssh_public_key", variables, terraform.folder):
         key = _own_key(terraform.folder)
         variables["ssh_public_key"] = key.with_suffix(".pub").read_text().strip()
@@ -40,22 +43,55 @@ def up(terraform: Terraform, variables: Mapping[str, str], out: Path, consent: C
     if not _apply(terraform, flags):
         raise TlslabError(
             "The lab is only partly up, for the reason above, and its hosts are billed. "
-            "Run `tlslab lab up` again, or `tlslab lab down`, with the same flags."
+            "Run the same command again, or with `down` in place of `up`."
         )
-    return _write_lab_file(out, terraform)
+    return write_lab_file(out, terraform.folder, terraform.state().outputs["lab_file"])
 
 
-def down(terraform: Terraform, out: Path, consent: Consent, *, break_lock: bool = False) -> int:
-    """Gives the number of things that were removed."""
-    removed = 0
+def down(terraform: Terraform, out: Path, consent: Consent, *, break_lock: bool = False) -> str:
+    """Says what it did."""
+    file, state, removed = LabFile.at(out), State([], {}), 0
     if terraform.may_hold_a_lab:
         terraform.load(_source() / "removal")
-        removed = _destroy(terraform, consent, break_lock)
-        terraform.forget_backend()
-    if _is_ours(out, terraform.folder):
-        out.resolve().with_suffix(".known_hosts").unlink(missing_ok=True)
-        out.unlink()
-    return removed
+        state = _own_state(terraform)
+        removed = _destroy(terraform, state, consent, break_lock)
+    if file and not state.things:
+        raise _state_lost(file, terraform)
+    terraform.forget_backend()
+    if not state.things:
+        return f"No lab is on record in {terraform.place}."
+    said = f"Removed {removed} resources."
+    if file and file.is_from(terraform.folder) and not file.retire():
+        said += f" {out} is kept, since it was edited."
+    return said
+
+
+def _state_lost(file: LabFile, terraform: Terraform) -> TlslabError:
+    """The lab file may be the last record of its hosts."""
+    flags = shlex.join(["--dir", str(file.folder), "--out", str(file.path)])
+    remedy = (
+        "If the state is in S3, give the --backend-config that `up` had."
+        if file.is_from(terraform.folder)
+        else f"It was written from another folder: run `tlslab lab down {flags}`."
+    )
+    return TlslabError(
+        f"No lab is on record in {terraform.place}, but {file.path} lists hosts that may still be "
+        f"billed, so that file is kept. {remedy} If the state is lost, terminate the instances "
+        f"with the tag tlslab:lab in AWS's EC2 console. Once they are gone, delete {file.path}."
+    )
+
+
+def _own_state(terraform: Terraform) -> State:
+    """A plan would destroy whatever the state holds and the configuration lacks."""
+    sources = "".join(path.read_text() for path in _source().rglob("*.tf"))
+    declared = re.findall(r'^resource "(\w+)" "(\w+)"', sources, re.MULTILINE)
+    state = terraform.state()
+    if foreign := {thing["address"] for thing in state.things} - set(map(".".join, declared)):
+        raise InputError(
+            f"The state in {terraform.place} holds {min(foreign)}, which is no part of a lab. "
+            "Nothing was changed. Give the lab a --dir, or a key in S3, of its own."
+        )
+    return state
 
 
 def _source() -> Path:
@@ -81,22 +117,19 @@ def _is_set(name: str, variables: Mapping[str, str], folder: Path) -> bool:
 
 def _check_place(out: Path, folder: Path) -> None:
     """Before anything is rented."""
-    if out.exists() and not _is_ours(out, folder):
+    file = LabFile.at(out)
+    if out.exists() and not (file and file.is_from(folder)):
         raise InputError(f"--out: {out} exists and is not this lab's file. Name another.")
+    if file and file.is_edited:
+        raise InputError(f"--out: {out} was edited, and would be replaced. Name another.")
     if not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
         raise InputError(f"--out: {out.parent} is no folder that can be written to. Name another.")
 
 
-def _header(folder: Path) -> str:
-    return f"{_HEADER}{json.dumps(str(folder))}.\n"
-
-
-def _is_ours(out: Path, folder: Path) -> bool:
-    return out.is_file() and out.read_bytes().startswith(_header(folder).encode())
-
-
 def _own_key(folder: Path) -> Path:
     key = folder / "id_ed25519"
+    if key.exists() != key.with_suffix(".pub").exists():
+        raise InputError(f"--dir: {folder} holds half of the key pair {key.name}. Move it away.")
     if not key.exists():
         command = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "tlslab", "-f", str(key)]
         if (made := LocalHost().run(command)).status:
@@ -116,20 +149,7 @@ def _apply(terraform: Terraform, flags: list[str]) -> bool:
     return all(terraform.show("apply", "-auto-approve", *step, *flags) for step in (groundwork, []))
 
 
-def _write_lab_file(out: Path, terraform: Terraform) -> Lab:
-    """A host at a new address is a new machine, so its old key is forgotten."""
-    before = load_lab(out).hosts if out.exists() else {}
-    write_atomically(out, _header(terraform.folder) + terraform.state().outputs["lab_file"])
-    lab = load_lab(out)
-    kept = {n for n, host in lab.hosts.items() if n in before and before[n].ssh == host.ssh}
-    if (known_hosts := lab.ssh.known_hosts) and known_hosts.exists():
-        lines = known_hosts.read_text().splitlines(keepends=True)
-        write_atomically(known_hosts, "".join(k for k in lines if k.partition(" ")[0] in kept))
-    return lab
-
-
-def _destroy(terraform: Terraform, consent: Consent, break_lock: bool) -> int:
-    state = terraform.state()
+def _destroy(terraform: Terraform, state: State, consent: Consent, break_lock: bool) -> int:
     flags = [f"-var=region={state.region or 'us-east-1'}"]
     # Even an empty state is looked at, since a lock on it would stop the next `up`.
     state = _refreshed(terraform, [*flags, _listed("vpc_ids", state.ids("aws_vpc"))], break_lock)
@@ -149,7 +169,7 @@ def _destroy(terraform: Terraform, consent: Consent, break_lock: bool) -> int:
         "destroy", "-auto-approve", *flags
     ):
         raise TlslabError(
-            "Part of the lab is still there, for the reason above. Run `tlslab lab down` again."
+            "Part of the lab is still there, for the reason above. Run the same command again."
         )
     return sum(thing["type"].startswith("aws_") for thing in state.things) + len(strays)
 

@@ -21,7 +21,6 @@ Sections = dict[str, list[Finding]]
 READINESS = "Lab"
 
 _TOOLS = ("ethtool", "find", "flock", "gzip", "ip", "tar", "taskset", "timeout")
-_PREPARE = "Run `tlslab lab prepare`."
 _UNREACHED = "Check that plain ssh reaches it. For a host that is booting, give prepare --wait 20m."
 _RETRY_S = 5.0
 
@@ -63,10 +62,14 @@ def _connected(host: SshHost) -> Iterator[None]:
 
 
 def _look(lab: Lab, host: SshHost, setup: Setup) -> Sections:
-    entry = lab.hosts[host.name]
+    entry, prepare = lab.hosts[host.name], f"Run `{lab.prepare_command}`."
     try:
         with _connected(host):
-            needs = [_tools(host), _address(host, entry.address), _runtime(host, entry.runtime)]
+            needs = [
+                _tools(host, prepare),
+                _address(host, entry.address),
+                _runtime(host, entry.runtime, prepare),
+            ]
             sections = {READINESS: [Finding("ssh", True, "answers"), *needs]}
             sections["Host"] = host_findings(host)
             for name, engine in setup.engines.items() if entry.role != "load" else ():
@@ -77,9 +80,9 @@ def _look(lab: Lab, host: SshHost, setup: Setup) -> Sections:
         return {READINESS: [Finding("ssh", False, str(error), remedy)]}
 
 
-def _tools(host: Host) -> Finding:
+def _tools(host: Host, remedy: str) -> Finding:
     missing = ", ".join(tool for tool in _TOOLS if not host.which(tool))
-    return Finding("tools", not missing, f"it lacks {missing}" if missing else "present", _PREPARE)
+    return Finding("tools", not missing, f"it lacks {missing}" if missing else "present", remedy)
 
 
 def _address(host: Host, address: str) -> Finding:
@@ -89,10 +92,10 @@ def _address(host: Host, address: str) -> Finding:
     return Finding("address", False, seen, "Configure it, or correct the lab file.")
 
 
-def _runtime(host: Host, name: str | None) -> Finding:
+def _runtime(host: Host, name: str | None, remedy: str) -> Finding:
     try:
         return Finding("runtime", True, choose_runtime(name or "auto", host, first="docker").name)
     except HostLostError:
         raise
     except TlslabError as error:
-        return Finding("runtime", False, str(error), _PREPARE)
+        return Finding("runtime", False, str(error), remedy)

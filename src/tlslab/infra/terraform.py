@@ -16,11 +16,12 @@ from tlslab.model.errors import InputError, TlslabError
 from tlslab.model.files import write_atomically
 
 _ENVIRONMENT = {"TF_IN_AUTOMATION": "1", "TF_INPUT": "0", "CHECKPOINT_DISABLE": "1"}
+_PRIVATE = (".gitignore", "backend.json", "id_ed25519*", "module/", "terraform.tf*")
 
 
 @dataclass(frozen=True)
 class State:
-    #: The attributes of each thing that exists, with its resource type under "type".
+    #: The attributes of each thing that exists, with its "type" and its "address".
     things: list[dict[str, Any]]
     outputs: dict[str, Any]
 
@@ -37,8 +38,11 @@ class Terraform:
 
     def __init__(self, folder: Path, backend: Mapping[str, str]) -> None:
         self.folder = folder.absolute()
+        self._given_folder = folder
         self._module = self.folder / "module"
         self._record = self.folder / "backend.json"
+        self._mark = self._module / "backend.tf.json"
+        self._check_folder()
         self.backend = self._settled(dict(backend))
         chosen = os.environ.get("TLSLAB_TERRAFORM")
         self._program = find_program(
@@ -50,6 +54,12 @@ class Terraform:
     def may_hold_a_lab(self) -> bool:
         return bool(self.backend) or (self.folder / "terraform.tfstate").exists()
 
+    @property
+    def place(self) -> str:
+        if self.backend:
+            return f"s3://{self.backend.get('bucket')}/{self.backend.get('key')}"
+        return str(self._given_folder)
+
     def load(self, source: Path, *own_files: str) -> None:
         """Makes `source` the configuration, with those of `own_files` that the folder has."""
         self._clear_module()
@@ -57,9 +67,7 @@ class Terraform:
         for path in [*source.glob("*.tf"), *source.glob("*.tftpl"), *filter(Path.exists, own)]:
             shutil.copyfile(path, self._module / path.name)
         backend = {"s3": {}} if self.backend else {"local": {"path": "../terraform.tfstate"}}
-        (self._module / "backend.tf.json").write_text(
-            json.dumps({"terraform": {"backend": backend}})
-        )
+        self._mark.write_text(json.dumps({"terraform": {"backend": backend}}))
         settings = [f"-backend-config={name}={value}" for name, value in self.backend.items()]
         self.ask("init", "-reconfigure", *settings)
 
@@ -72,7 +80,7 @@ class Terraform:
     def state(self) -> State:
         stored = json.loads(self.ask("state pull").strip() or "{}")
         things = [
-            {**instance["attributes"], "type": resource["type"]}
+            {**instance["attributes"], "type": resource["type"], "address": _address(resource)}
             for resource in stored.get("resources") or ()
             if resource["mode"] == "managed"
             for instance in resource["instances"]
@@ -99,17 +107,25 @@ class Terraform:
     def _start(self, verb: str) -> list[str]:
         return [self._program, f"-chdir={self._module}", *verb.split()]
 
-    def _clear_module(self) -> None:
-        mark = self._module / "backend.tf.json"
-        if self._module.exists() and not mark.exists() and any(self._module.iterdir()):
+    def _check_folder(self) -> None:
+        """The files that are replaced and deleted here must be tlslab's own."""
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"--dir: {self.folder} is a file. Name a folder.")
+        if self._mark.exists():
+            return
+        if self._module.is_file() or any(self._module.glob("*")):
             raise InputError(f"--dir: {self._module} is not tlslab's. Name another folder.")
-        if not self.folder.exists():
-            self.folder.mkdir(mode=0o700, parents=True)
-            (self.folder / ".gitignore").write_text("*\n")
+        if self._record.exists():
+            raise InputError(f"--dir: {self._record} is not tlslab's. Name another folder.")
+
+    def _clear_module(self) -> None:
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not (ignored := self.folder / ".gitignore").exists():
+            ignored.write_text("".join(f"/{name}\n" for name in _PRIVATE))
         self._module.mkdir(exist_ok=True)
-        mark.touch()
+        self._mark.touch()
         for path in self._module.iterdir():
-            if path != mark and re.search(r"\.(tf|tftpl|tfvars|tfplan)$", path.name):
+            if re.search(r"\.(tf|tftpl|tfvars|tfplan)$", path.name):
                 path.unlink()
 
     def _settled(self, given: dict[str, str]) -> dict[str, str]:
@@ -123,3 +139,7 @@ class Terraform:
                 "Leave the flag out, or name another folder with --dir."
             )
         return given or known
+
+
+def _address(resource: Mapping[str, Any]) -> str:
+    return ".".join(resource[key] for key in ("module", "type", "name") if key in resource)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -95,6 +96,10 @@ class Lab(Written):
     @property
     def known_hosts(self) -> Path:
         return self.ssh.known_hosts or self._file.with_suffix(".known_hosts")
+
+    @property
+    def prepare_command(self) -> str:
+        return shlex.join(["tlslab", "lab", "prepare", str(self._file)])
 
     def named(self, role: str) -> list[str]:
         return [name for name, host in self.hosts.items() if host.role == role]
