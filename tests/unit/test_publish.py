@@ -265,3 +265,14 @@ def test_a_run_that_has_lost_its_trials_is_not_published(site, tmp_path):
     (run / "trials.jsonl").unlink()
     with pytest.raises(InputError, match="has lost trials"):
         publish_runs([run], site)
+
+
+@pytest.mark.parametrize("notes", [["lower-bound"], ["lower-bound", "disturbed"]])
+def test_a_lower_bound_is_marked_and_makes_no_change_point(site, made, notes):
+    runs = [made(day, speed=lambda cell, day=day: 1 if day < 4 else 0.6) for day in range(1, 7)]
+    for trial in (trial for run in runs[3:] for trial in run.trials[1:]):
+        trial.notes, trial.limited_by = notes, "unknown"
+    publish(site, *runs)
+    found = [(entry["lower_bound"], entry["change"]) for entry in history(site)]
+    assert found == [(False, None)] * 3 + [(True, None)] * 3
+    assert next(site.glob("history/*.html")).read_text().count('class="figure">≥ ') == 3

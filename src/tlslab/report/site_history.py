@@ -51,11 +51,21 @@ class Entry:
 
     run: Published
     sample: Sample
+    metric: str
     value: float | None
     low: float | None = None
     high: float | None = None
     #: Where a new level begins: its share of the level before, less one.
     change: float | None = None
+
+    @property
+    def is_bound(self) -> bool:
+        """The server can do at least this rate. Of a latency, it would be the upper end."""
+        return self.value is not None and self.metric != P99 and self.sample.is_bound(self.metric)
+
+    @property
+    def shows_level(self) -> bool:
+        return self.sample.shows_level(self.metric)
 
 
 @dataclass(frozen=True)
@@ -81,7 +91,7 @@ class Timeline:
     def before(self, entry: Entry) -> Entry:
         """The last entry of the level that ends where `entry` begins."""
         earlier = self.entries[: self.entries.index(entry)]
-        return next(e for e in reversed(earlier) if e.sample.status == "ok")
+        return next(e for e in reversed(earlier) if e.shows_level)
 
 
 @dataclass(frozen=True)
@@ -160,8 +170,9 @@ def _entry(
     run: Published, sample: Sample, metric: str, half: float | None, change: float | None
 ) -> Entry:
     if metric not in sample.logs:
-        return Entry(run, sample, None)
+        return Entry(run, sample, metric, None)
     value = math.exp(sample.mean(metric))
     if half is None or len(sample.logs[metric]) < 2:
-        return Entry(run, sample, value, change=change)
-    return Entry(run, sample, value, value / math.exp(half), value * math.exp(half), change)
+        return Entry(run, sample, metric, value, change=change)
+    low, high = value / math.exp(half), value * math.exp(half)
+    return Entry(run, sample, metric, value, low, high, change)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from markupsafe import Markup
 
@@ -30,7 +31,7 @@ def render_pages(runs: Sequence[Published], unreadable: Sequence[str]) -> Iterat
 def _chart(line: Timeline) -> Markup:
     placed = list(enumerate(line.shown, 1))
     points = [
-        Point(x, e.value, e.low, e.high, _tip(e), "plain" if e.sample.status == "ok" else "apart")
+        Point(x, e.value, e.low, e.high, _tip(e), _kind(e))
         for x, e in placed
         if e.value is not None
     ]
@@ -45,8 +46,14 @@ def _chart(line: Timeline) -> Markup:
     )
 
 
+def _kind(entry: Entry) -> Literal["plain", "apart", "bound"]:
+    if entry.is_bound:
+        return "bound"
+    return "plain" if entry.shows_level else "apart"
+
+
 def _tip(entry: Entry) -> str:
-    figure = number(entry.value or 0)
+    figure = ("≥ " if entry.is_bound else "") + number(entry.value or 0)
     if entry.low and entry.high:
         figure += f" ({number(entry.low)}–{number(entry.high)})"
     status = "" if entry.sample.status == "ok" else entry.sample.status
@@ -66,6 +73,7 @@ def _as_json(host: HostHistory) -> str:
                     "stack": entry.sample.stack,
                     "status": entry.sample.status,
                     "value": entry.value,
+                    "lower_bound": entry.is_bound,
                     "low": entry.low,
                     "high": entry.high,
                     "change": entry.change,
