@@ -45,16 +45,21 @@ def test_out_replaces_no_other_file(run, out):
     assert [page.read_bytes() for page in pages] == before
 
 
-@pytest.mark.parametrize("has_summary", [True, False])
+@pytest.mark.parametrize(
+    ("is_fresh", "has_summary"), [(False, True), (False, False), (True, False)]
+)
 @pytest.mark.parametrize("lines", [0, -1], ids=["all", "the last"])
-def test_a_run_that_has_lost_trials_keeps_its_report(run, lines, has_summary):
+def test_a_run_that_has_lost_trials_keeps_its_report(run, lines, is_fresh, has_summary):
+    if is_fresh:
+        report([run])
+    page = (run / "report.html").read_bytes()
     trials = run / "trials.jsonl"
     trials.write_text("".join(trials.read_text().splitlines(keepends=True)[:lines]))
     if not has_summary:
         (run / "summary.json").unlink()
     with pytest.raises(InputError, match="has lost trials") as refusal:
         report([run])
-    assert (run / "report.html").read_bytes() == (FORMAT_1 / "report.html").read_bytes()
+    assert (run / "report.html").read_bytes() == page
     _, old, new = shlex.split(str(refusal.value).split("`")[1])
     Path(old).rename(new)
     report([run])
