@@ -89,7 +89,7 @@ class RemoteSite(Site):
         if self._rival:
             say(
                 f"Another tlslab run, or a connection that was lost, holds {self.name}. "
-                "Trials that share its cores with other work are noted noisy."
+                "Trials that other work disturbs are taken again."
             )
         return nullcontext()
 

@@ -75,7 +75,9 @@ def _last_jump(lab: Lab, jumps: str, jumps_left: int) -> Route:
     earlier, _, last = jumps.rpartition(",")
     port = re.search(r":(\d+)$", last)
     destination = re.sub(r"[][]|:\d+$", "", last)
-    return _route(lab, destination, {"Port": port and port[1]}, earlier, None, jumps_left - 1)
+    # It may use a connection of the user's, but leaves none that their own ssh would then trust.
+    given = {"Port": port and port[1], "ControlMaster": "no"}
+    return _route(lab, destination, given, earlier, None, jumps_left - 1)
 
 
 def _options(settings: Mapping[str, object]) -> list[str]:
