@@ -116,7 +116,7 @@ class Sample:
 
     def shows_level(self, metric: str) -> bool:
         """The figure may be a point of the cell's history."""
-        kept_up = self.seeks_most or self.outcome == "served"
+        kept_up = self.outcome == "served" or self.cell["rate"] == "peak"
         return metric in self.logs and self.trusted and kept_up and not self.is_bound(metric)
 
     @property

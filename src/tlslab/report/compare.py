@@ -106,8 +106,9 @@ def _summary(comparison: Comparison) -> list[str]:
 
 
 def _advice(comparison: Comparison) -> str:
+    more_rounds = "More rounds narrow the intervals: give `tlslab run` a higher `--repeats`."
     if comparison.interleaved:
-        return "More rounds narrow the intervals: give `tlslab run` a higher `--repeats`."
+        return more_rounds
     advice = "For a sharper answer, give `tlslab run` both sides at once:"
     subjects = {difference.subject for difference in comparison.differences}
     for server in SERVERS:
@@ -115,9 +116,11 @@ def _advice(comparison: Comparison) -> str:
             return f"{advice} `--template {server}=OLD --template {server}=NEW`."
     if any(subject.endswith("stack digest") for subject in subjects):
         return f"{advice} `--stack OLD --stack NEW`."
+    if all(used.source != "default" for used in comparison.drift):
+        return more_rounds
     return (
-        f"Most of the doubt between separate runs is drift: `--history DIR` measures it from "
-        f"{RUNS_NEEDED} earlier runs, and `--drift` states it."
+        "The intervals allow for a default drift between runs: `--history DIR` measures this "
+        f"host's own from {RUNS_NEEDED} earlier runs."
     )
 
 
