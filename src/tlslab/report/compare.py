@@ -135,7 +135,7 @@ def _method(comparison: Comparison) -> list[str]:
             "figures hold together."
         )
     if any(c.old_lower_bound or c.new_lower_bound for x in comparison.cells for c in x.changes):
-        sentences.append("≥ marks a lower bound: the server was not seen to be saturated.")
+        sentences.append("≥ marks a lower bound: the server can do at least that rate.")
     if comparison.interleaved:
         sentences.append("Both sides ran in the same rounds, and are compared round by round.")
     elif comparison.drift:
