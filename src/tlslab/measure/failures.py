@@ -74,7 +74,8 @@ def explain(seen: Observation, kind: str) -> str:
     outcome = seen.outcome
     count, example = outcome.errors[kind], outcome.error_examples.get(kind)
     text = f"{count:,} connection{'s' * (count != 1)} failed ({kind})"
-    if example and outcome.own_words:
+    # An alert's example lists the whole offer, which a missing certificate has nothing to do with.
+    if example and outcome.own_words and not _lacks_certificate(seen, kind):
         text += f": {example.rstrip('.')}"
     elif status := _status(seen, kind):
         text += f" with status {status}"

@@ -96,7 +96,8 @@ def check_handshake(stage: Stage, scenario: Scenario) -> Witnessed | None:
     at_fault = _at_fault(list(offers), lambda widened: attempt(*widened).completed)
     if not at_fault:
         raise exact.refusal(_refuses_all(name, is_target=not stage.keys))
-    raise exact.refusal(_blame(at_fault, attempt(*at_fault), scenario, name))
+    widened = attempt(*at_fault)
+    raise widened.refusal(_blame(at_fault, widened, scenario, name))
 
 
 def _name_in(target: str) -> str | None:
