@@ -11,7 +11,7 @@ from tlslab.hosts.ssh import HostLostError
 from tlslab.measure.runs import Session, new_id, new_run, repeated_run, resumed_run
 from tlslab.measure.setup import Setup
 from tlslab.model.command import command_for
-from tlslab.model.errors import InputError, TlslabError
+from tlslab.model.errors import HostFaultError, InputError, TlslabError
 from tlslab.model.folder import Run, read_run
 from tlslab.model.progress import Progress
 from tlslab.model.study import Study
@@ -79,9 +79,7 @@ def _complete(
     with opening as session:
         path = session.writer.path
         if is_latest:
-            with contextlib.suppress(OSError):
-                (RUNS / "latest").unlink(missing_ok=True)
-                (RUNS / "latest").symlink_to(path.name)
+            _link_latest(path, progress)
         with _resumable(path, progress):
             session.complete()
             run = read_run(path)
@@ -89,26 +87,39 @@ def _complete(
     return run
 
 
+def _link_latest(path: Path, progress: Progress) -> None:
+    latest = RUNS / "latest"
+    try:
+        if latest.is_symlink():
+            latest.unlink()
+        latest.symlink_to(path.name)
+    except OSError as error:
+        why = "it is no link. Move it away" if error.errno == errno.EEXIST else error.strerror
+        progress.say(f"This run is {path}. {latest} does not lead to it: {why}.")
+
+
 @contextlib.contextmanager
 def _resumable(path: Path, progress: Progress) -> Iterator[None]:
+    """However a run ends, it leaves a report of what was measured, and says how to go on."""
     command = shlex.join(["tlslab", "run", "--resume", "--out", str(path)])
     advice = f"Finished trials are kept; go on with `{command}`."
     try:
         yield
-    except KeyboardInterrupt:
-        progress.finish()
-        progress.say(f"Interrupted. {advice}")
-        with contextlib.suppress(OSError):
+    except BaseException as error:
+        with contextlib.suppress(Exception):  # it must not hide what went wrong first
             write_reports(read_run(path, evidence=False))
+        progress.finish()
+        if isinstance(error, HostLostError | HostFaultError):
+            raise TlslabError(f"{error} {advice}") from None
+        if isinstance(error, OSError):
+            remedy = "Free some space. " if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+            place = error.filename or path
+            raise TlslabError(f"{place}: {error.strerror}. {remedy}{advice}") from None
+        if isinstance(error, KeyboardInterrupt):
+            progress.say(f"{error.args[0] if error.args else 'Interrupted.'} {advice}")
+        elif not isinstance(error, TlslabError):
+            progress.say(advice)
         raise
-    except HostLostError as error:
-        progress.finish()
-        with contextlib.suppress(OSError):
-            write_reports(read_run(path, evidence=False))
-        raise TlslabError(f"{error} {advice}") from None
-    except OSError as error:
-        remedy = "Free some space. " if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
-        raise TlslabError(f"{error.filename or path}: {error.strerror}. {remedy}{advice}") from None
 
 
 def _folder(out: Path | str | None) -> Path:

@@ -39,7 +39,7 @@ def tlslab(*words, environment=None, prefix=(), **options):
         timeout=1200,
         **options,
     )
-    assert "Traceback" not in done.stderr, done.stderr
+    assert "Traceback" not in done.stderr and done.returncode != 70, done.stderr
     return done
 
 

@@ -171,7 +171,9 @@ def test_a_template_may_use_an_engines_options(tmp_path):
         tmp_path, 'takes_over = ["X25519"]\noptions.batch.default = 8', "a,b/engine.toml"
     )
     template = written(tmp_path, "{{ options.batch }}", "own.j2")
-    assert Setup.of(load_study(engines=str(engine), templates={"nginx": template})).templates
+    assert Setup.of(
+        load_study(engines=str(engine), server="nginx", templates={"nginx": template})
+    ).templates
 
 
 def test_the_recorded_command_asks_for_the_same_study(tmp_path, monkeypatch):

@@ -21,31 +21,46 @@ HYBRID = Catalogue().scenario("x25519mlkem768-rsa2k")
 APART = Placement("local", [0], {"local": [1]})
 
 
-def edge(at_s, server=0.0, client=0.0, waited=0.0, other=0.0, steal=0.0, megabytes=20, pid=10):
-    def role(pid, ran, waited):
+def edge(
+    at_s, server=0.0, client=0.0, waited=0.0, other=0.0, steal=0.0, megabytes=20, pid=10, **more
+):
+    """`other` runs on the server's CPU, where the server `queued` for it or for a quota."""
+
+    def role(pid, ran, waited, cpu):
         times = {pid: (int(ran * 1e9), int(waited * 1e9))}
-        return RoleReading(processes=[pid], threads_ns=times, memory_bytes=megabytes << 20)
+        return RoleReading(
+            processes=[pid], threads_ns=times, thread_cpus={pid: cpu}, memory_bytes=megabytes << 20
+        )
 
     def ticks(busy):
-        return {"user": round(busy * 100), "nice": 0, "system": 0, "softirq": 0} | {
-            "steal": round(steal * 100)
-        }
+        shares = {"user": busy, "steal": steal, "idle": max(0, at_s - busy - steal)}
+        return Counter({name: round(share * 100) for name, share in shares.items()})
 
-    roles = {"server": role(pid, server, 0), "load": role(20, client, waited)}
-    cpus = {0: ticks(server + other), 1: ticks(client)}
-    return Edge({"local": Snapshot(at_s=at_s, cpu_ticks=cpus, roles=roles)}, 0)
+    roles = {
+        "server": role(pid, server, more.get("queued", 0), more.get("cpu", 0)),
+        "load": role(20, client, waited, 1),
+    }
+    zero = dict.fromkeys(("user", "nice", "system", "idle", "iowait", "irq", "softirq", "steal"), 0)
+    busy = {0: server + other, 1: client + more.get("beside_client", 0), 2: 0}
+    cpus = {cpu: zero | ticks(share) for cpu, share in busy.items()}
+    held = [0, int(more.get("throttled", 0) * 1e9)]
+    return Edge({"local": Snapshot(at_s=at_s, cpu_ticks=cpus, roles=roles, throttled_ns=held)}, 0)
 
 
 def judged(*, errors=None, served=None, offered=None, missed=0, steady=True, drops=None, **after):
     errors, drops = errors or {}, drops or {}
-    load = Load(mode="open" if offered else "closed", connections=32, offered_per_s=offered)
+    placement, overflows = after.pop("placement", APART), after.pop("overflows", 0)
+    connections = after.pop("connections", 500)
+    load = Load(
+        mode="open" if offered else "closed", connections=connections, offered_per_s=offered
+    )
     job = Job(HYBRID, "", False, None, "", (1,), load, 1, 0, 0, 5)
     window = Counted(1.0, 1000, sum(errors.values()), offered, missed)
     outcome = Outcome(1300, errors=errors, window=window, steady=steady)
     counts = {"handshakes": 1300, "resumed": 0, "wrong_group": 0, "requests": 1300} | (served or {})
     last = edge(1, **{"server": 0.99, "client": 0.1} | after)
     seen = Observation(
-        APART,
+        placement,
         edge(0),
         last,
         job=job,
@@ -54,6 +69,7 @@ def judged(*, errors=None, served=None, offered=None, missed=0, steady=True, dro
         counters=Counter(),
         load_s=1.3,
         drops=drops,
+        listen_overflows=overflows,
     )
     metrics = metrics_of(seen)
     return judge(seen, metrics, seeks_peak=not offered), metrics
@@ -77,8 +93,48 @@ def test_a_busy_generator_does_not_matter_while_the_server_is_full():
     assert judged(client=0.99)[0].status == "ok"
 
 
-def test_when_nothing_is_saturated_the_limit_is_unknown():
-    assert judged(server=0.5)[0].limited_by == "unknown"
+@pytest.mark.parametrize(
+    ("seen", "limit"),
+    [
+        ({"server": 0.5}, "unknown"),
+        ({"server": 0.4, "queued": 0.6, "throttled": 0.6}, "cpu-quota"),
+        ({"server": 0.92, "queued": 0.08, "throttled": 0.08}, "cpu-quota"),
+        # A quota that cannot be read makes it wait on an idle CPU.
+        ({"server": 0.4, "queued": 0.6}, "unknown"),
+        ({"server": 0.5, "overflows": 9}, "listen-queue"),
+    ],
+)
+def test_a_peak_at_which_the_server_was_not_saturated_is_a_lower_bound(seen, limit):
+    verdict, _ = judged(**seen)
+    assert (verdict.status, verdict.limited_by, verdict.notes) == ("ok", limit, ["lower-bound"])
+
+
+def test_one_full_thread_on_two_cores_is_the_limit():
+    verdict, _ = judged(placement=Placement("local", [0, 2], {"local": [1]}))
+    assert (verdict.status, verdict.limited_by, verdict.notes) == ("ok", "server-thread", [])
+
+
+@pytest.mark.parametrize(
+    ("seen", "disturbed"),
+    [
+        ({"server": 0.9, "queued": 0.1, "other": 0.1}, True),
+        ({"server": 0.97, "queued": 0.03, "other": 0.03}, False),
+        ({"server": 0.74, "steal": 0.26}, False),
+        ({"server": 0.5, "steal": 0.5}, True),
+        # The server stayed saturated, whatever its generator lost.
+        ({"waited": 0.5, "beside_client": 0.9}, False),
+    ],
+)
+def test_other_programs_make_a_peak_a_lower_bound_and_ordinary_steal_does_not(seen, disturbed):
+    verdict, _ = judged(**seen)
+    assert verdict.limited_by == "server-cpu"
+    assert set(verdict.notes) - {"noisy"} == ({"disturbed", "lower-bound"} if disturbed else set())
+
+
+def test_a_target_on_this_machine_is_no_disturbance():
+    beside = Placement("local", [], {"local": [1]}, beside_target=True)
+    verdict, metrics = judged(placement=beside, waited=0.3, beside_client=0.8)
+    assert (verdict.notes, metrics["other_load_share"]) == (["lower-bound"], None)
 
 
 @pytest.mark.parametrize(
@@ -92,6 +148,8 @@ def test_when_nothing_is_saturated_the_limit_is_unknown():
         ({"errors": {"alert": 900, "hello-retry": 1}}, "hello-retry"),
         ({"errors": {"timeout": 11}}, "11 connections failed (timeout)"),
         ({"pid": 11}, "died"),
+        ({"server": 1.69}, "used 1.69 CPUs where it was given 1"),
+        ({"cpu": 1}, "worked on CPU 1"),
     ],
 )
 def test_evidence_that_disagrees_fails_the_trial(trouble, said):
@@ -113,9 +171,25 @@ def test_running_out_of_ports_is_blamed_on_the_client():
 
 def test_an_open_loop_is_ok_only_while_it_keeps_its_schedule():
     assert judged(offered=1000, server=0.5)[0].limited_by == "offered-rate"
-    assert judged(offered=1000, missed=50)[0].status == "client-limited"
-    behind, _ = judged(offered=2000)
-    assert (behind.status, behind.limited_by) == ("client-limited", "server-cpu")
+    assert judged(offered=1000, missed=50)[0].status == "overloaded"
+    kept, _ = judged(offered=1000, server=0.5, overflows=3)
+    assert (kept.status, kept.limited_by) == ("ok", "listen-queue")
+
+
+@pytest.mark.parametrize(
+    ("seen", "verdict"),
+    [
+        ({}, ("overloaded", "server-cpu")),
+        ({"errors": {"timeout": 300}}, ("overloaded", "server-cpu")),
+        ({"errors": {"alert": 300}}, ("failed", "unknown")),
+        ({"server": 0.3}, ("overloaded", "unknown")),
+        ({"server": 0.3, "connections": 2}, ("client-limited", "generator")),
+        ({"server": 0.3, "client": 0.99}, ("client-limited", "generator")),
+    ],
+)
+def test_an_open_loop_that_falls_behind_is_blamed_on_the_side_that_did(seen, verdict):
+    behind, _ = judged(offered=2000, **seen)
+    assert (behind.status, behind.limited_by) == verdict
 
 
 @pytest.mark.parametrize(
@@ -128,7 +202,7 @@ def test_an_open_loop_is_ok_only_while_it_keeps_its_schedule():
     ],
 )
 def test_notes_qualify_a_result(seen, note):
-    assert judged(**seen)[0].notes == [note]
+    assert set(judged(**seen)[0].notes) - {"lower-bound"} == {note}
 
 
 def performers(*events, **evidence):

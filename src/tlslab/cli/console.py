@@ -1,5 +1,8 @@
 """Progress on standard error: a bar on a terminal, and now and then a line in a log."""
 
+import contextlib
+import io
+import sys
 import time
 
 from rich import progress as bars
@@ -19,11 +22,27 @@ def results_console() -> Console:
     return console
 
 
+class _Lossy(io.TextIOWrapper):
+    """Standard error for progress, which a closed terminal or pipe must not turn into a fault."""
+
+    def __init__(self) -> None:
+        super().__init__(io.BytesIO(), sys.stderr.encoding)
+
+    def write(self, text: str) -> int:
+        with contextlib.suppress(OSError):
+            sys.stderr.write(text)
+            sys.stderr.flush()
+        return len(text)
+
+    def isatty(self) -> bool:
+        return sys.stderr.isatty()
+
+
 class ConsoleProgress(Progress):
     """It draws only when told of a step, never by a timer, so it costs nothing during a trial."""
 
     def __init__(self) -> None:
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._console = Console(file=_Lossy(), markup=False, highlight=False, emoji=False)
         self._bar: bars.Progress | None = None
         self._logged_s = -_LOG_EVERY_S
 

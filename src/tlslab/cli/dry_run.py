@@ -10,6 +10,7 @@ from tlslab.measure.sites import Sites, open_sites
 from tlslab.measure.stacks import named_stacks
 from tlslab.measure.support import allocation, refusal
 from tlslab.model.folder import Run
+from tlslab.model.primitive import caveat_of
 
 
 def show_plan(setup: Setup, begun: Run | None = None) -> None:
@@ -43,7 +44,8 @@ def _show(setup: Setup, sites: Sites, begun: Run | None) -> None:
         engine = " ".join([cell.text("engine"), *cell.qualifiers])
         table.add_row(cell.subject, engine, str(cell.factors.get("cores", "")), plan)
 
-    steps = Planner(setup, runnable, 0).steps_left(begun.trials if begun else [])
+    done = begun.trials if begun else []
+    steps = Planner(setup, runnable, 0, resumed_at=len(done)).steps_left(done)
     seconds = expected_seconds(study, steps)
     outlook = f"{len(runnable)} of {len(cells)} cells can run here: about {duration_text(seconds)}"
     if study.precision:
@@ -55,6 +57,8 @@ def _show(setup: Setup, sites: Sites, begun: Run | None) -> None:
     console = results_console()
     console.print(table)
     console.print(f"{outlook}, once the stack is built.")
-    for scenario in setup.scenarios.values():
-        if scenario.caveat:
-            console.print(f"{scenario.name}: {scenario.caveat}")
+    caveats = {scenario.name: scenario.whole_caveat for scenario in setup.scenarios.values()}
+    caveats |= {algorithm: caveat_of([algorithm]) for algorithm in study.algorithms or ()}
+    for name, caveat in caveats.items():
+        if caveat:
+            console.print(f"{name}: {caveat}")

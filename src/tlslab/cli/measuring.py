@@ -93,6 +93,13 @@ def pairs(words: Sequence[str], name: str, example: str) -> list[tuple[str, str]
     return [(key.strip(), value) for key, _, value in (word.partition("=") for word in words)]
 
 
+def templates(words: Sequence[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for server, path in pairs(words, "--template", "haproxy=my.cfg.j2"):
+        found.setdefault(server.lower(), []).append(path)
+    return found
+
+
 def _options(words: Sequence[str]) -> dict[str, dict[str, list[str]]]:
     options: dict[str, dict[str, list[str]]] = {}
     for key, value in pairs(words, "--option", "qat-engine.devices=2"):
@@ -135,5 +142,6 @@ def show(finished: Run) -> None:
     console.print(results_table(summary))
     console.print(f"Report: {finished.path / 'report.html'}", soft_wrap=True)
     statuses = {cell.status for cell in summary.cells}
-    if statuses & {"failed", "fallback"} or not statuses & set(MEASURED):
+    flawed = any("failed-trials" in cell.notes or cell.trials_missing for cell in summary.cells)
+    if flawed or statuses & {"failed", "fallback", "pending"} or not statuses & set(MEASURED):
         raise typer.Exit(1)

@@ -40,7 +40,9 @@ def run(
     verify: Annotated[str | None, flag("sample|all", "Which connections use real keys.")] = None,
     seed: shared.Seed = None,
     option: shared.EngineOptions = None,
-    template: Annotated[Many, flag("SERVER=FILE", "Your own config template.")] = None,
+    template: Annotated[
+        Many, flag("SERVER=FILE", "Your own config template; two are compared.")
+    ] = None,
     settings: shared.Settings = None,
     stack: shared.Stacks = None,
     target: Annotated[str | None, flag("HOST:PORT", "Measure a server that you run.")] = None,
@@ -80,7 +82,7 @@ def run(
         precision=precision,
         verify=verify,
         seed=seed,
-        templates=dict(shared.pairs(template or [], "--template", "haproxy=my.cfg.j2")),
+        templates=shared.templates(template or []),
         stacks=stack,
         target=target,
         server_name=server_name,

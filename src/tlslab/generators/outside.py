@@ -52,7 +52,7 @@ class Transcript(abc.ABC):
             try:
                 self._take_event(event, details)
             except ValueError:
-                raise GeneratorError(f"its line {line[:80]!r} makes no sense") from None
+                raise GeneratorError("one of its lines makes no sense", line[:200]) from None
 
     def outcome(self) -> Outcome:
         if self.result is None:
@@ -62,7 +62,7 @@ class Transcript(abc.ABC):
     def ended(self, when: str, status: int | None = None) -> GeneratorError:
         said = last_words("\n".join(self._prose))
         how = f"was killed by signal {status - 128}" if status and status > 128 else "ended"
-        return GeneratorError(f"it {how} {when}" + (f", having printed {said!r}" if said else ""))
+        return GeneratorError(f"it {how} {when}", said)
 
     @abc.abstractmethod
     def _take_event(self, event: str, details: str) -> None:

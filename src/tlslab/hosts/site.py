@@ -5,6 +5,7 @@ above it is the same for both.
 """
 
 import glob
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
@@ -20,6 +21,8 @@ from tlslab.hosts.topology import Core, read_cores
 from tlslab.model.run import HostFacts
 from tlslab.model.stack import Stack
 
+_LEAST_ROOM_BYTES = 32 << 10
+
 
 class Site:
     """This machine."""
@@ -30,6 +33,7 @@ class Site:
     def __init__(self, runtime_name: str = "auto", price_per_hour: float | None = None) -> None:
         self.host: Host = LocalHost()
         self._runtime_name, self._price_per_hour = runtime_name, price_per_hour
+        self._descriptors: int | None = None
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -78,6 +82,32 @@ class Site:
 
     def ask(self, folder: Path, socket: str, request: bytes, timeout_s: float) -> str:
         return self.host.ask(self._place(folder) / socket, request, timeout_s)
+
+    def most_descriptors(self, stack: Stack) -> int:
+        """The hard limit of a role, which under Docker is the daemon's and not ours."""
+        if self._descriptors is None:
+            said = self.run(
+                stack, Launch(["bash", "--norc", "-c", "ulimit -Hn"]), 60
+            ).stdout.strip()
+            self._descriptors = int(said) if said.isdigit() else sys.maxsize
+        return self._descriptors
+
+    def is_full(self, folder: Path) -> bool:
+        """Whether the disk that holds a mounted folder has no room left for a role's files."""
+        asked = [
+            "stat",
+            "--file-system",
+            "--format",
+            "%a %S %b %d %c",
+            str(self._place(folder).parent),
+        ]
+        match list(map(int, self.host.run(asked).stdout.split())):
+            case [free, block_bytes, blocks, free_files, files]:
+                return bool(
+                    (blocks and free * block_bytes < _LEAST_ROOM_BYTES)
+                    or (files and free_files < 8)
+                )
+        return False
 
     def drops(self) -> dict[str, int]:
         """Loopback loses no packets."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, Field
 
 from tlslab.hosts.host import Host
+from tlslab.hosts.quota import throttled_ns
 
 _TICK_NS = 10_000_000  # USER_HZ is 100 on x86-64, whatever the kernel's own tick
 _PAGE_BYTES = 4096
@@ -17,6 +18,8 @@ class RoleReading(BaseModel):
     processes: list[int] = []
     #: For each thread, the time that it has run and the time that it has waited to run.
     threads_ns: dict[int, tuple[int, int]] = {}
+    #: For each thread, the CPU that it last ran on.
+    thread_cpus: dict[int, int] = {}
     #: Coarser, but it keeps the time of threads that have ended.
     cpu_ns: int = 0
     memory_bytes: int = 0
@@ -25,9 +28,13 @@ class RoleReading(BaseModel):
 class Snapshot(BaseModel):
     #: By the orchestrator's monotonic clock.
     at_s: float
+    #: How long the reading took. `at_s` is its middle.
+    took_s: float = 0.0
     cpu_ticks: dict[int, dict[str, int]]
     clock_khz: dict[int, int] = {}
     roles: dict[str, RoleReading]
+    #: For each control group of the roles, how long its CPU quota has stopped it so far.
+    throttled_ns: list[int] = []
     #: The further files that were asked for.
     files: dict[str, bytes] = Field({}, exclude=True)
 
@@ -41,6 +48,8 @@ class Account:
     wanted: float
     busiest_thread_used: float
     busiest_thread_wanted: float
+    #: Where its threads were last seen, but for those that hardly ran.
+    cpus: frozenset[int]
 
 
 def descendants(host: Host, first_pids: Mapping[str, int]) -> dict[str, list[int]]:
@@ -57,20 +66,29 @@ def descendants(host: Host, first_pids: Mapping[str, int]) -> dict[str, list[int
 
 
 def take_snapshot(
-    host: Host, roles: Mapping[str, Sequence[int]], cpus: Sequence[int], files: Iterable[str] = ()
+    host: Host,
+    roles: Mapping[str, Sequence[int]],
+    cpus: Sequence[int],
+    files: Iterable[str] = (),
+    quotas: Iterable[str] = (),
 ) -> Snapshot:
+    """`quotas` are from `quota_files`."""
     pids = [pid for tree in roles.values() for pid in tree]
     clocks = {cpu: f"/sys/devices/system/cpu/cpu{cpu}/cpufreq/scaling_cur_freq" for cpu in cpus}
-    at_s = time.monotonic()
+    began_s = time.monotonic()
     read = host.read(
         [
             *(f"/proc/{pid}/task/*/schedstat" for pid in pids),
             *(f"/proc/{pid}/stat" for pid in pids),
             "/proc/stat",
+            *quotas,
+            *(f"/proc/{pid}/task/*/stat" for pid in pids),
             *clocks.values(),
             *files,
         ]
     )
+    took_s = time.monotonic() - began_s
+    groups = [path for path in read if path.endswith("/cpu.stat")]
     ticks = {
         int(words[0][3:]): dict(zip(_CPU_FIELDS, map(int, words[1:]), strict=False))
         for words in map(bytes.split, read.pop("/proc/stat", b"").splitlines())
@@ -78,7 +96,9 @@ def take_snapshot(
     }
     speeds = {cpu: read.pop(path, b"").strip() for cpu, path in clocks.items()}
     return Snapshot(
-        at_s=at_s,
+        at_s=began_s + took_s / 2,
+        took_s=took_s,
+        throttled_ns=[throttled_ns(read.pop(path)) for path in groups],
         cpu_ticks={cpu: ticks[cpu] for cpu in cpus if cpu in ticks},
         clock_khz={cpu: int(khz) for cpu, khz in speeds.items() if khz.isdigit()},
         roles={role: _take_role(read, tree) for role, tree in roles.items()},
@@ -105,6 +125,11 @@ def account(before: Snapshot, after: Snapshot, role: str) -> Account | None:
         max(used, sum(wanted for _, wanted in threads)),
         max((ran for ran, _ in threads), default=used),
         max((wanted for _, wanted in threads), default=used),
+        frozenset(
+            last.thread_cpus[thread]
+            for thread, (ran, _) in zip(last.threads_ns, threads, strict=True)
+            if ran > 0.05 and thread in last.thread_cpus
+        ),
     )
 
 
@@ -131,6 +156,8 @@ def _take_role(read: dict[str, bytes], pids: Sequence[int]) -> RoleReading:
         _, _, process, _, thread, _ = path.split("/")
         if process in wanted and len(times := read.pop(path).split()) > 1:
             reading.threads_ns[int(thread)] = (int(times[0]), int(times[1]))
+            if fields := _stat_fields(read.pop(path.replace("/schedstat", "/stat"), b"")):
+                reading.thread_cpus[int(thread)] = int(fields[36])
     return reading
 
 

@@ -9,9 +9,9 @@ from tlslab.hosts.claims import LOOPBACK
 from tlslab.hosts.roles import Roles, supervised
 from tlslab.hosts.runtime import cpu_list
 from tlslab.measure.equipment import Equipment
-from tlslab.measure.launcher import Launcher, ending
+from tlslab.measure.launcher import Launcher, stopped
 from tlslab.measure.observation import BACKEND, KEY_SERVER
-from tlslab.measure.refusal import Refusal
+from tlslab.model.causes import Cause
 from tlslab.servers.base import KEYS_FOLDER, TRIAL_FOLDER
 from tlslab.servers.nginx import Nginx
 from tlslab.servers.templates import render
@@ -49,7 +49,7 @@ def start_key_server(
                     "key_server_client_certificate": f"{KEYS_FOLDER}/key-client.pem",
                     "key_server_client_key": f"{KEYS_FOLDER}/key-client.pem.key",
                 }
-    raise Refusal("failed", f"the key server did not start: {ending(process, 'it hangs')}")
+    raise stopped("the key server did not start", process, "it hangs", Cause.NO_START)
 
 
 def start_backend(
@@ -77,4 +77,4 @@ def start_backend(
             time.sleep(0.01)
         else:
             return address
-    raise Refusal("failed", f"the built-in back end did not start: {ending(process, 'it hangs')}")
+    raise stopped("the built-in back end did not start", process, "it hangs", Cause.NO_START)

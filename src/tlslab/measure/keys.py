@@ -7,6 +7,7 @@ from pathlib import Path
 from tlslab.hosts.runtime import Launch, Mount
 from tlslab.measure.equipment import Equipment
 from tlslab.measure.refusal import Refusal
+from tlslab.model.causes import Cause
 from tlslab.model.scenario import SIGNATURES
 from tlslab.model.stack import Stack
 from tlslab.servers.base import KEYS_FOLDER
@@ -117,8 +118,10 @@ def _make(
     if made.status != 0:
         raise Refusal(
             "failed",
-            f"the stack's openssl could not make {what}: {made.complaint}. "
+            f"the stack's openssl could not make {what}. "
             "Check that the engine's module loads, with `tlslab exec -- openssl list -providers`.",
+            Cause.NO_START,
+            made.complaint,
         )
     for name, content in equipment.site.read(folder, "*.pem*").items():
         _keep(folder / name, content)

@@ -1,5 +1,6 @@
 """The launches of one role: its folder, its keys, and its engine's configuration."""
 
+import signal
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +12,8 @@ from tlslab.hosts.site import Site
 from tlslab.measure.attribution import Trace
 from tlslab.measure.counters import sum_counters
 from tlslab.measure.equipment import Equipment
+from tlslab.measure.refusal import Refusal
+from tlslab.model.causes import Cause
 from tlslab.model.engine import fill
 from tlslab.model.stack import Stack
 from tlslab.servers.base import KEYS_FOLDER, TRIAL_FOLDER
@@ -95,14 +98,18 @@ def write_config(folder: Path, name: str, text: str) -> dict[str, str]:
     return {"OPENSSL_CONF": f"{TRIAL_FOLDER}/{name}"}
 
 
-def ending(process: Process, if_alive: str) -> str:
-    """How a role that has stopped serving ended, and its last words."""
+def stopped(what: str, process: Process, if_alive: str, cause: Cause) -> Refusal:
+    """For a role that has stopped serving: how it ended, and its last words."""
     status = process.wait(1)
     if status is None:
         how = if_alive
     elif status > 128 or status < 0:
-        how = f"it was killed by signal {status - 128 if status > 0 else -status}"
+        number = status - 128 if status > 0 else -status
+        how = f"it was killed by signal {number}"
+        if number == signal.SIGKILL:
+            how += ", by another program or for want of memory"
     else:
         how = f"it exited with status {status}"
     said = last_words(process.log.read_text(errors="replace"), 4)
-    return f"{how}. " + (f"It said: {said}" if said else "It logged nothing.")
+    remedy = f"See its {process.log.name}." if said else "It logged nothing."
+    return Refusal("failed", f"{what}: {how}. {remedy}", cause, said)

@@ -104,7 +104,17 @@ def _handshakes(
         }
         grid |= _options(study, engine) | _workloads(study, scenario)
         grid |= {} if study.target else {"chain": study.chains or [scenario.chain]}
-        yield from _by_key_engine(study, grid)
+        for same in _by_template(study, grid):
+            yield from _by_key_engine(study, same)
+
+
+def _by_template(study: Study, grid: Grid) -> Iterator[Grid]:
+    counts = {server: len(study.templates.get(str(server), ())) for server in grid["server"]}
+    if max(counts.values()) < 2:
+        yield grid
+        return
+    for server, count in counts.items():
+        yield grid | {"server": [server]} | ({"template": range(1, count + 1)} if count > 1 else {})
 
 
 def _by_key_engine(study: Study, grid: Grid) -> Iterator[Grid]:

@@ -63,8 +63,9 @@ def _workload_metrics(seen: Observation) -> dict[str, float | None]:
         name: count / window.seconds for name, count in counts.items() if count is not None
     }
     if seen.job.scenario.resumed and window.handshakes:
-        metrics["full_handshakes_per_s"] = (window.handshakes - window.resumed) / window.seconds
-        metrics["resumed_share"] = window.resumed / window.handshakes
+        resumed = window.resumed / window.handshakes
+        metrics["full_handshakes_per_s"] = (_rate_per_s(seen) or 0) * (1 - resumed)
+        metrics["resumed_share"] = resumed
     return metrics
 
 
@@ -82,6 +83,9 @@ def _behind_metrics(seen: Observation, rate: float | None) -> dict[str, float | 
 def _rate_per_s(seen: Observation) -> float | None:
     """Handshakes a second inside the window: full ones, unless the workload resumes some."""
     if window := seen.outcome.window:
+        # A connection that is kept alive counts by the part of it that lies inside the window.
+        if (each := seen.job.scenario.requests) > 1 and window.requests is not None:
+            return window.requests / each / window.seconds
         return window.handshakes / window.seconds
     first, last = seen.before.served, seen.after.served
     if not first or not last:
@@ -98,6 +102,8 @@ def _error_share(seen: Observation) -> float | None:
 
 
 def _other_load_share(seen: Watched, host: str) -> float | None:
+    if seen.placement.beside_target:
+        return None
     busy = seen.share(host, "user", "nice", "system")
     roles = (seen.account(role, host) for role in seen.placement.roles_on(host))
     ours = sum(role.used for role in roles if role) / len(seen.placement.cpus_on(host))

@@ -23,11 +23,17 @@ class Placement:
     load_cpus: Mapping[str, Sequence[int]]
     #: The host and the CPUs of each role behind the server.
     behind: Mapping[str, tuple[str, Sequence[int]]] = field(default_factory=dict)
+    #: The server is the user's own and runs on this machine, unwatched among other programs.
+    beside_target: bool = False
 
     @property
     def shared(self) -> bool:
         given = self.roles_on(self.server_host).values()
         return len(self.cpus_on(self.server_host)) < sum(map(len, given))
+
+    @property
+    def is_one_host(self) -> bool:
+        return {*self.load_cpus, *(host for host, _ in self.behind.values())} <= {self.server_host}
 
     def roles_on(self, host: str) -> dict[str, Sequence[int]]:
         places = {"server": (self.server_host, self.server_cpus), **self.behind}
@@ -84,17 +90,50 @@ class Watched:
         """Of the trial's CPUs on `host`, or of `cpus`, the share spent in columns of /proc/stat."""
         return cpu_share(*self.snapshots(host), cpus or self.placement.cpus_on(host), *fields)
 
-    def demand(self, role: str, *, with_sharers: bool = True) -> float | None:
-        """How full the role's CPUs were. Time that it waited for them counts."""
-        host = self.placement.host_of(role)
+    def sharers(self, role: str, host: str) -> list[Account]:
+        """Of the role itself, and of those that have some of its CPUs."""
         roles = self.placement.roles_on(host)
-        if role not in roles or not (own := self.account(role)):
+        near = (self.account(r, host) for r, cpus in roles.items() if {*cpus} & {*roles[role]})
+        return [account for account in near if account]
+
+    def fullness(self, role: str, *, with_sharers: bool = True) -> float | None:
+        """How full the role's CPUs were. Time that it waited counts, unless they stood idle."""
+        host = self.placement.host_of(role)
+        cpus, own = self.placement.roles_on(host).get(role), self.account(role)
+        if not cpus or not own:
             return None
-        cpus, wanted = roles[role], own.wanted
-        sharers = (self.account(r, host) for r, theirs in roles.items() if {*theirs} & {*cpus})
-        if with_sharers:
-            wanted = max(wanted, sum(sharer.used for sharer in sharers if sharer))
-        return min(1.0, wanted / len(cpus) + (self.share(host, "steal", cpus=cpus) or 0))
+        together = sum(sharer.used for sharer in self.sharers(role, host)) if with_sharers else 0
+        stolen = self.share(host, "steal", cpus=cpus) or 0
+        used, wanted = (max(mine, together) / len(cpus) + stolen for mine in (own.used, own.wanted))
+        return min(1.0, max(used, min(wanted, 1 - self._idle(host, cpus))))
+
+    def lost(self, role: str, host: str) -> float:
+        """The share of its CPUs for which the role waited while other programs had them."""
+        roles, own = self.placement.roles_on(host), self.account(role, host)
+        if not own or self.placement.beside_target:
+            return 0.0
+        cpus = sorted(
+            {cpu for theirs in roles.values() if {*theirs} & {*roles[role]} for cpu in theirs}
+        )
+        # On loopback the roles' own time holds the network's. From a NIC it comes on top.
+        given = ("steal",) if self.placement.is_one_host else ("steal", "irq", "softirq")
+        taken = (1 - self._idle(host, cpus) - (self.share(host, *given, cpus=cpus) or 0)) * len(
+            cpus
+        )
+        taken -= sum(sharer.used for sharer in self.sharers(role, host))
+        return max(0.0, min(taken, own.wanted - own.used)) / len(roles[role])
+
+    def throttled(self, host: str) -> float:
+        """The share of the window for which a CPU quota stopped a role's CPUs."""
+        before, after = self.snapshots(host)
+        held_ns = (
+            last - first
+            for first, last in zip(before.throttled_ns, after.throttled_ns, strict=False)
+        )
+        return min(1.0, max(held_ns, default=0) / 1e9 / (after.at_s - before.at_s))
+
+    def _idle(self, host: str, cpus: Sequence[int]) -> float:
+        return self.share(host, "idle", "iowait", cpus=cpus) or 0
 
     def edges_as_evidence(self) -> list[dict[str, Any]]:
         return [
@@ -121,5 +160,7 @@ class Observation(Watched):
     load_s: float
     #: By host, the counters of lost packets that rose meanwhile.
     drops: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    #: The connections that a full listen queue turned away meanwhile, on the server's host.
+    listen_overflows: int = 0
     #: Those of the key server and its engine.
     key_counters: Counter[str] = field(default_factory=Counter)

@@ -7,22 +7,22 @@ those at a rate relative to a peak, and further core counts around a knee.
 
 import hashlib
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from statistics import median
 
 from tlslab.analysis import knee_of
-from tlslab.analysis.cells import Group, group_trials
 from tlslab.generators import GENERATORS
+from tlslab.measure.history import History
 from tlslab.measure.refusal import Refusal
 from tlslab.measure.search import Search, search_concurrency, search_highest_rate, search_peak_rate
 from tlslab.measure.setup import Setup
+from tlslab.measure.window_length import lengthened
+from tlslab.model.causes import Cause
 from tlslab.model.cell import HANDSHAKE, PRIMITIVE, Cell
 from tlslab.model.run import HostFacts
 from tlslab.model.study import MAX_CONNECTIONS, MAX_TRIALS
-from tlslab.model.trial import MEASURED, RETRIED, Load, Purpose, Trial
+from tlslab.model.trial import LOWER_BOUND, Load, Purpose, Trial
 
 _CONNECTIONS_PER_THREAD = 32
 _MOST_CONNECTIONS_PER_THREAD = 2048
@@ -37,6 +37,8 @@ class Step:
     preflight: Trial | None = None
     #: Set when the cell cannot be measured, for want of another's result.
     blocked: Refusal | None = None
+    #: Its load was searched for below a peak that is only a lower bound.
+    from_bound: bool = False
 
 
 @dataclass
@@ -45,6 +47,8 @@ class Planner:
     cells: Sequence[Cell]
     seed: int
     hosts: Mapping[str, HostFacts] = field(default_factory=dict)
+    #: How many trials there were when the run was resumed. What those lost is measured again.
+    resumed_at: int = 0
     #: Fitting is slow, and is done once: the trials that it rests on no longer change.
     _around_knees: list[Cell] | None = field(default=None, repr=False)
 
@@ -54,7 +58,7 @@ class Planner:
         for phase in self._phases(history):
             later -= {cell.id for cell in phase}
             # Once a later phase rests on this one's results, they must not change.
-            if not later and (
+            if (not later or any(map(history.was_lost, phase))) and (
                 step := self._prepare(phase, history) or self._repeat(phase, history, first_round)
             ):
                 return step
@@ -80,17 +84,17 @@ class Planner:
             for _ in range(len(history.of(cell, "measurement")), study.repeats):
                 yield cell, "measurement"
 
-    def _history(self, trials: Sequence[Trial]) -> "_History":
-        return _History(trials, self.setup.study.repeats, self.hosts)
+    def _history(self, trials: Sequence[Trial]) -> History:
+        return History(trials, self.setup.study.repeats, self.hosts, self.resumed_at)
 
-    def _phases(self, history: "_History") -> Iterator[list[Cell]]:
+    def _phases(self, history: History) -> Iterator[list[Cell]]:
         yield [cell for cell in self.cells if not _is_relative(cell)]
         yield [cell for cell in self.cells if _is_relative(cell)]
         if self._around_knees is None:
             self._around_knees = list(self._knee_cells(history))
         yield self._around_knees
 
-    def _prepare(self, phase: Sequence[Cell], history: "_History") -> Step | None:
+    def _prepare(self, phase: Sequence[Cell], history: History) -> Step | None:
         for cell in phase:
             if not history.of(cell, "preflight"):
                 peak = cell.changed(rate="peak")
@@ -98,14 +102,15 @@ class Planner:
                     seen = history.of(peak, "preflight")[-1].status
                     status = "failed" if seen == "ok" else seen
                     why = "its rate is relative to a peak that was not measured. See that cell."
-                    return Step(cell, "preflight", blocked=Refusal(status, why))
+                    cause = Cause.HOST_FAULT if history.was_lost(peak) else Cause.NO_PEAK
+                    return Step(cell, "preflight", blocked=Refusal(status, why, cause))
                 return Step(cell, "preflight")
         for cell in phase:
             if (proof := history.proven(cell)) and not (found := self._load(cell, history)).settled:
                 return Step(cell, "calibration", 0, found.load, proof)
         return None
 
-    def _repeat(self, phase: Sequence[Cell], history: "_History", first_round: int) -> Step | None:
+    def _repeat(self, phase: Sequence[Cell], history: History, first_round: int) -> Step | None:
         waiting = [
             cell for cell in phase if history.proven(cell) and self._wants_more(cell, history)
         ]
@@ -114,19 +119,25 @@ class Planner:
 
         def turn(cell: Cell) -> tuple[int, bytes, bytes]:
             done = len(history.of(cell, "measurement"))
-            # Cells that differ only in their stack run back to back, so noise hits both alike.
-            return done, self._lot(done, cell.without("stack")), self._lot(done, cell)
+            # Cells that are an old and a new run back to back, so noise hits both alike.
+            return done, self._lot(done, cell.without("stack", "template")), self._lot(done, cell)
 
         cell = min(waiting, key=turn)
         number = first_round + len(history.of(cell, "measurement"))
-        return Step(
-            cell, "measurement", number, self._load(cell, history).load, history.proven(cell)
+        load = self._load(cell, history).load
+        if cell.kind == HANDSHAKE:
+            load = lengthened(cell, load, history.every[cell.id], self.setup.study)
+        peaks = history.giving_figures(cell.changed(rate="peak")) if _is_relative(cell) else []
+        # A search that found the objective missed has met a limit of its own.
+        bound = any(LOWER_BOUND in trial.notes for trial in peaks) and not any(
+            "misses-objective" in trial.notes for trial in history.of(cell, "calibration")
         )
+        return Step(cell, "measurement", number, load, history.proven(cell), from_bound=bound)
 
     def _lot(self, round_number: int, cell: Cell) -> bytes:
         return hashlib.sha256(f"{self.seed} {round_number} {cell.id}".encode()).digest()
 
-    def _wants_more(self, cell: Cell, history: "_History") -> bool:
+    def _wants_more(self, cell: Cell, history: History) -> bool:
         study, done = self.setup.study, history.of(cell, "measurement")
         if len(done) < study.repeats:
             return True
@@ -146,7 +157,7 @@ class Planner:
         # Two trials agree by chance too often to stop on.
         return len(values) < 3 or not found or (found.half_width or 0) > study.precision
 
-    def _load(self, cell: Cell, history: "_History") -> Search:
+    def _load(self, cell: Cell, history: History) -> Search:
         study, tried = self.setup.study, history.of(cell, "calibration")
         threads = int(cell.factors.get("cores", 1)) * int(cell["threads_per_core"])
         if cell.kind == PRIMITIVE:
@@ -176,7 +187,7 @@ class Planner:
             Load(mode="open", connections=connections, offered_per_s=offered), settled=True
         )
 
-    def _knee_cells(self, history: "_History") -> Iterator[Cell]:
+    def _knee_cells(self, history: History) -> Iterator[Cell]:
         series: dict[str, list[Cell]] = defaultdict(list)
         for cell in self.cells:
             at_peak = cell.kind == HANDSHAKE and cell["rate"] == "peak"
@@ -196,44 +207,6 @@ class Planner:
                     count = min(sorted(free), key=lambda n: abs(n - aim))
                     free.remove(count)
                     yield cells[0].changed(cores=count)
-
-
-class _History:
-    """The trials by cell and purpose, less those that are to be taken again."""
-
-    def __init__(
-        self, trials: Sequence[Trial], repeats: int, hosts: Mapping[str, HostFacts]
-    ) -> None:
-        self._all, self._hosts = trials, hosts
-        retries: Counter[str] = Counter()
-        most_retries = max(3, repeats)
-        self.size = len(trials)
-        self.spent_s = sum(trial.elapsed_s for trial in trials)
-        self._trials: dict[tuple[str, Purpose], list[Trial]] = defaultdict(list)
-        for trial in trials:
-            if set(trial.notes) & set(RETRIED) and retries[trial.cell.id] < most_retries:
-                retries[trial.cell.id] += 1
-            else:
-                self._trials[trial.cell.id, trial.purpose].append(trial)
-
-    @cached_property
-    def groups(self) -> dict[str, Group]:
-        """As the report will see them, so that a precision is the one that it shows."""
-        return {group.cell.id: group for group in group_trials(self._all, hosts=self._hosts)}
-
-    def of(self, cell: Cell, purpose: Purpose) -> list[Trial]:
-        return self._trials.get((cell.id, purpose), [])
-
-    def proven(self, cell: Cell) -> Trial | None:
-        return next((trial for trial in self.of(cell, "preflight") if trial.status == "ok"), None)
-
-    def values(self, cell: Cell, metric: str) -> list[float]:
-        measured = (t for t in self.of(cell, "measurement") if t.status in MEASURED)
-        return [value for trial in measured if (value := trial.metrics.get(metric))]
-
-    def rate(self, cell: Cell) -> float | None:
-        rates = self.values(cell, "handshakes_per_s")
-        return median(rates) if rates else None
 
 
 def _is_relative(cell: Cell) -> bool:

@@ -12,18 +12,21 @@ from tlslab.hosts.roles import running_roles
 from tlslab.hosts.runtime import Launch, cpu_list
 from tlslab.measure.attribution import WHOLE, counter_of, credited
 from tlslab.measure.counters import DEVICE_BUSY
-from tlslab.measure.launcher import ending
+from tlslab.measure.faults import left_cores
+from tlslab.measure.launcher import stopped
+from tlslab.measure.limits import BUSY, REMEDIES, disturbance, throttling
 from tlslab.measure.metrics import host_metrics, rounded
 from tlslab.measure.observation import Placement, Watched
 from tlslab.measure.planner import Step
 from tlslab.measure.refusal import Refusal
 from tlslab.measure.stage import Stage
 from tlslab.measure.support import probe_of
-from tlslab.measure.verdict import BUSY, host_notes
+from tlslab.measure.verdict import host_notes
 from tlslab.measure.window import TrialWindow
 from tlslab.model.catalogue import BASELINE
+from tlslab.model.causes import Cause
 from tlslab.model.engine import Engine
-from tlslab.model.trial import LimitedBy, Performed, Trial
+from tlslab.model.trial import DISTURBED, LOWER_BOUND, LimitedBy, Performed, Trial
 
 _INTERVAL_S = 0.05
 #: The slowest operation, an SLH-DSA signature, takes seconds.
@@ -55,7 +58,9 @@ def preflight_primitive(stage: Stage) -> Trial:
     try:
         result = _accepted(parsed(_Result, finished.stdout))
     except GeneratorError:
-        raise Refusal("failed", f"tlsspeed gave no result: {finished.complaint}") from None
+        raise Refusal(
+            "failed", "tlsspeed gave no result.", Cause.NO_START, finished.complaint
+        ) from None
     trace, counters = stage.launcher.trace(), stage.launcher.counters()
     by = credited(_name(engine, result), stage.cell.text("algorithm"), engine, trace.witnesses)
     shares = _counted_shares(stage, result, counters) if by == engine.name else [0.0]
@@ -80,13 +85,17 @@ def timed_primitive(stage: Stage, step: Step) -> Trial:
             raw = _drive(process, window, study.warmup_s, study.duration_s)
             result = _accepted(parsed(_Result, raw))
         except (GeneratorError, TimeoutError):
-            how = ending(process, "it stopped answering")
-            raise Refusal("failed", f"tlsspeed gave no result: {how}") from None
+            raise stopped(
+                "tlsspeed gave no result", process, "it stopped answering", Cause.SERVER_DIED
+            ) from None
         load_s, counters = window.elapsed_s, stage.launcher.counters()
 
     seen = Watched(placement, *window.edges)
     if not (result.window and result.window.operations_per_s and seen.server):
-        raise Refusal("failed", "no operation ended inside the window. Raise the duration.")
+        reason = f"no operation ended inside the window. Give --duration {4 * study.duration_s:g}s."
+        raise Refusal("failed", reason, Cause.SHORT_WINDOW)
+    if fault := left_cores(seen):
+        raise fault
     rate, (before, after) = result.window.operations_per_s, seen.snapshots()
     options = {**stage.equipment.options, "operation": cell.text("operation")}
     done, algorithms = rate * (after.at_s - before.at_s), (cell.text("algorithm"),)
@@ -107,7 +116,7 @@ def timed_primitive(stage: Stage, step: Step) -> Trial:
         purpose=step.purpose,
         status="ok",
         notes=[*host_notes(seen, metrics), *engine.notes],
-        limited_by="server-cpu" if (seen.demand("server") or 0) >= BUSY else limit,
+        limited_by="server-cpu" if (seen.fullness("server") or 0) >= BUSY else limit,
         load=step.load,
         metrics=metrics,
         histograms={name: text for name, text in (result.histograms or {}).items() if text},
@@ -119,10 +128,21 @@ def timed_primitive(stage: Stage, step: Step) -> Trial:
             "edges": seen.edges_as_evidence(),
         },
     )
+    _judge_host(trial, seen)
     shares = [*_counted_shares(stage, result, counters), *proof.shares.values()]
     shares.append(float(_name(engine, result) == engine.name))
     _attribute(trial, engine, min(shares))
     return trial
+
+
+def _judge_host(trial: Trial, seen: Watched) -> None:
+    if taken := disturbance(seen, of_load=False):
+        trial.reason, trial.cause = taken, Cause.DISTURBED
+        trial.notes += [DISTURBED, LOWER_BOUND]
+    elif throttled := throttling(seen):
+        trial.cause, remedy = REMEDIES["cpu-quota"]
+        trial.limited_by, trial.reason = "cpu-quota", f"{throttled}. {remedy}"
+        trial.notes.append(LOWER_BOUND)
 
 
 def _launch(stage: Stage, *flags: str, traced: bool = False) -> Launch:
@@ -163,7 +183,8 @@ def _drive(
 
 def _accepted(result: _Result) -> _Result:
     if result.status != "ok":
-        raise Refusal(result.status, result.reason or "tlsspeed gave no reason.")
+        cause = Cause.SERVER_DIED if result.status == "failed" else None
+        raise Refusal(result.status, result.reason or "tlsspeed gave no reason.", cause)
     return result
 
 
@@ -193,7 +214,7 @@ def _attribute(trial: Trial, engine: Engine, share: float) -> None:
     ]
     if not round(share, 4):
         outside_job = engine.asynchronous and not trial.cell["depth"]
-        trial.status, trial.limited_by = "fallback", "unknown"
+        trial.status, trial.limited_by, trial.cause = "fallback", "unknown", Cause.NO_WORK
         trial.reason = f"{engine.name} left the work to software. " + (
             "It may work only inside asynchronous jobs: use --depth 1 or more."
             if outside_job

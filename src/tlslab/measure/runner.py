@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from tlslab.generators import GENERATORS
+from tlslab.hosts.site import Site
 from tlslab.hosts.ssh import HostLostError
 from tlslab.hosts.together import together
 from tlslab.measure.equipment import equip
@@ -24,17 +25,23 @@ from tlslab.measure.sites import Sites
 from tlslab.measure.stage import Stage
 from tlslab.measure.support import refusal
 from tlslab.measure.trial import CALIBRATION_S, timed_trial
+from tlslab.model.causes import Cause
 from tlslab.model.cell import HANDSHAKE, Cell
+from tlslab.model.errors import HostFaultError
 from tlslab.model.folder import RunWriter
 from tlslab.model.progress import Progress
 from tlslab.model.stack import Stack
 from tlslab.model.study import Study
-from tlslab.model.trial import MEASURED, Purpose, Trial
+from tlslab.model.trial import DISTURBED, MEASURED, Purpose, Status, Trial
 
 _KEPT = (".log", ".cfg", ".conf", ".cnf", ".lua", ".js")
 _MOST_LOG_BYTES = 1 << 20
 #: The pauses before each further attempt to reach a lost host.
 _RECONNECT_PAUSES_S = (1, 3, 9)
+_USUAL_CAUSES: dict[Status, Cause] = {
+    "unsupported": Cause.UNSUPPORTED,
+    "unavailable": Cause.UNAVAILABLE,
+}
 
 
 @dataclass
@@ -62,11 +69,15 @@ class Runner:
                 self.progress.update(_activity(step), done_s, left_s)
                 expected_s += step_s
             self._reach(step.cell)
-            trial = self._carry_out(step, len(trials) + 1, planner.seed, writer.path)
+            number = max((trial.number for trial in trials[-1:]), default=0) + 1
+            trial, said = self._carry_out(step, number, planner.seed, writer.path)
             writer.append(trial)
             trials.append(trial.model_copy(update={"evidence": {}}))
-            if trial.status in ("failed", "fallback"):
-                self._warn(f"{trial.cell}: {trial.status}: {trial.reason}", trial.cell.id)
+            if trial.status in ("failed", "fallback") and "short-window" not in trial.notes:
+                words = f" It said: {said}" if said else ""
+                self._warn(f"{trial.cell}: {trial.status}: {trial.reason}{words}", trial.cell.id)
+            elif DISTURBED in trial.notes and step.purpose == "measurement":
+                self._warn(f"Disturbed trials are taken again: {trial.reason}", DISTURBED)
         self.progress.finish()
 
     def _refusal(self, cell: Cell) -> Refusal | None:
@@ -84,8 +95,9 @@ class Runner:
             else:
                 return
 
-    def _carry_out(self, step: Step, number: int, seed: int, run_folder: Path) -> Trial:
-        folder = self.scratch / "trial"
+    def _carry_out(self, step: Step, number: int, seed: int, run_folder: Path) -> tuple[Trial, str]:
+        """The trial, and what a program said if it failed."""
+        folder, said = self.scratch / "trial", ""
         started_at = datetime.now(UTC).isoformat(timespec="milliseconds")
         self._began_s = time.monotonic()
         trial = Trial(cell=step.cell, purpose=step.purpose, status="failed", load=step.load)
@@ -93,11 +105,20 @@ class Runner:
             try:
                 trial = self._measure(step, folder, seed + number)
             except Refusal as refused:
-                trial.status, trial.reason = refused.status, refused.reason
+                trial.status, trial.reason, said = refused.status, refused.reason, refused.said
+                trial.cause = refused.cause or _USUAL_CAUSES.get(refused.status)
+                if trial.cause in (Cause.TOOL_FAILED, Cause.HOST_FAULT):
+                    trial.notes.append("host-fault")
                 if refused.status == "failed":  # a lost host first shows as some role's silence
                     together(lambda site: site.check(), self.sites.of(step.cell))
+            if trial.status not in _USUAL_CAUSES:
+                together(partial(_require_room, folder), self.sites.of(step.cell))
         except HostLostError as error:
-            trial.reason, trial.notes = f"{error} Check that host and its network.", ["lost-host"]
+            trial.status, trial.cause, trial.notes = "failed", Cause.LOST_HOST, ["lost-host"]
+            trial.reason = f"{error} Check that host and its network."
+        if said:
+            folder.mkdir(exist_ok=True)
+            (folder / "failure.log").write_text(said + "\n", errors="replace")
         if folder.exists():
             trial.logs = _keep_logs(folder, run_folder, trial, number)
             shutil.rmtree(folder)
@@ -105,7 +126,7 @@ class Runner:
         if load_s:
             trial.metrics["overhead_s"] = round(trial.elapsed_s - load_s, 3)
         trial.number, trial.round, trial.started_at = number, step.round, started_at
-        return trial
+        return trial, said
 
     def _measure(self, step: Step, folder: Path, seed: int) -> Trial:
         cell = step.cell
@@ -138,6 +159,15 @@ class Runner:
         if topic not in self._warned:
             self._warned.add(topic)
             self.progress.say(message)
+
+
+def _require_room(folder: Path, site: Site) -> None:
+    """On a full disk a role fails in any way, or loses evidence, so its trial is not kept."""
+    if site.is_full(folder):
+        raise HostFaultError(
+            f"The disk that holds the trial's files on {site.name} is full. "
+            "Free some space in its temporary folder (TMPDIR)."
+        )
 
 
 def expected_seconds(study: Study, steps: Iterable[tuple[Cell, Purpose]]) -> float:

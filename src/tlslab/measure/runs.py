@@ -110,7 +110,8 @@ def _session(
     def complete() -> None:
         with scratch_folder() as scratch:
             runner = Runner(setup, stacks, sites, scratch, progress)
-            runner.run(Planner(setup, info.cells, info.seed, info.hosts), writer, trials)
+            planner = Planner(setup, info.cells, info.seed, info.hosts, len(trials))
+            runner.run(planner, writer, trials)
 
     return Session(writer, complete)
 

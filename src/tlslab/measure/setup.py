@@ -28,7 +28,7 @@ class Setup:
     scenarios: dict[str, Scenario]
     #: Those of the study, their companions and the baseline.
     engines: dict[str, Engine]
-    #: The text of the user's own templates, by server.
+    #: The text of the user's own templates, by `template_key`.
     templates: dict[str, str]
 
     @classmethod
@@ -54,12 +54,17 @@ class Setup:
             engines.setdefault(name, engines.get(name) or catalogue.engine(name))
         for name in [engine.companion for engine in engines.values() if engine.companion]:
             engines.setdefault(name, engines.get(name) or catalogue.engine(name))
-        templates = {server: read_text(path) for server, path in study.templates.items()}
-        for server, text in templates.items():
+        paths = {
+            template_key(server, number): path
+            for server, own in study.templates.items()
+            for number, path in enumerate(own, 1)
+        }
+        templates = {key: read_text(path) for key, path in paths.items()}
+        for key, text in templates.items():
             options = {k: v for engine in engines.values() for k, v in engine.settled({}).items()}
             scenario = next(iter((scenarios or catalogue.scenarios).values()))
             example = Serving(scenario, "127.0.0.1", 1, [0], 1, options=options)
-            render_own(text, vars(example), str(study.templates[server]))
+            render_own(text, vars(example), str(paths[key]))
         return cls(study, scenarios, engines, templates)
 
     @classmethod
@@ -74,7 +79,11 @@ class Setup:
         kept = {
             key: tuple(info.study[key]) for key in ("scenarios", "engines") if key in info.study
         }
-        kept_whole = kept | {"target": info.study.get("target")}
+        kept_whole = kept | {key: info.study.get(key) for key in ("target", "server_name")}
+        kept_whole["templates"] = {
+            server: tuple(map(Path, [paths] if isinstance(paths, str) else paths))  # format 1: one
+            for server, paths in info.study.get("templates", {}).items()
+        }
         study = Study.model_validate({k: v for k, v in info.study.items() if k not in kept_whole})
         study = study.model_copy(update=kept_whole)
         engines = {name: Engine.model_validate(data) for name, data in info.engines.items()}
@@ -105,6 +114,9 @@ class Setup:
                 "backend": backend,
             }
         )
+
+    def template(self, cell: Cell) -> str | None:
+        return self.templates.get(template_key(cell.text("server"), int(cell["template"])))
 
     def algorithms(self, cell: Cell) -> tuple[str, ...]:
         if cell.kind == PRIMITIVE:
@@ -146,6 +158,10 @@ class Setup:
     def cells(self, available_cores: Mapping[str, int]) -> list[Cell]:
         """The matrix, given each server host's cores. Raises InputError if it is past the limit."""
         return matrix(self.study, self.scenarios.values(), available_cores)
+
+
+def template_key(server: str, number: int) -> str:
+    return server if number == 1 else f"{server}.{number}"
 
 
 def recipe_folders(setup: Setup) -> list[Path]:

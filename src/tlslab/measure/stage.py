@@ -15,10 +15,11 @@ from tlslab.hosts.runtime import Launch, Mount, Runtime
 from tlslab.hosts.site import Site
 from tlslab.measure.behind import START_PATIENCE_S, start_backend, start_key_server
 from tlslab.measure.equipment import Equipment
-from tlslab.measure.launcher import Launcher, ending, write_config
+from tlslab.measure.launcher import Launcher, stopped, write_config
 from tlslab.measure.observation import BACKEND, KEY_SERVER
 from tlslab.measure.refusal import Refusal
 from tlslab.measure.setup import Setup
+from tlslab.model.causes import Cause
 from tlslab.model.cell import Cell
 from tlslab.model.engine import fill
 from tlslab.model.stack import Stack
@@ -28,6 +29,7 @@ from tlslab.servers.openssl import LoadedModule, openssl_config
 from tlslab.servers.templates import render, render_own
 
 _SCAN_PAUSE_S, _MOST_SCANS = 0.05, 100
+_SPARE_DESCRIPTORS = 32
 
 
 @dataclass
@@ -44,6 +46,7 @@ class Stage:
     key_server_keys: Path | None = None
     target: str = ""
     _server: Process | None = None
+    _connections: int = 0
 
     @property
     def site(self) -> Site:
@@ -67,6 +70,18 @@ class Stage:
         folder = self.folder / KEY_SERVER
         return Launcher(self.equipment.key_server, self.stack, folder, self.key_server_keys)
 
+    @property
+    def most_connections(self) -> int:
+        """As many as the server's limit of descriptors holds."""
+        return max(1, self._room * 4 // 5)
+
+    @property
+    def _room(self) -> int:
+        spare = _SPARE_DESCRIPTORS * (1 + len(self.equipment.allocation.server))
+        # One to the client and one to a back end. Pausing doubles both, and adds one to wake by.
+        each = 6 if self.equipment.engine.asynchronous else 2
+        return (self.site.most_descriptors(self.stack) - spare) // each - _SPARE_DESCRIPTORS
+
     @contextlib.contextmanager
     def serving(self, connections: int, *, traced: bool = False) -> Iterator[Roles]:
         """Starts the server, without waiting for it. Raises Refusal from here on."""
@@ -83,7 +98,7 @@ class Stage:
                 return self._counts()
             except OSError as error:
                 if self._server.status is not None or time.monotonic() > deadline:
-                    raise self._server_failure("did not start", error) from None
+                    raise self._start_failure(error) from None
                 time.sleep(0.01)
         return None
 
@@ -92,7 +107,7 @@ class Stage:
         try:
             return self._counts() if self._server else None
         except OSError as error:
-            raise self._server_failure("failed during the trial", error) from None
+            raise self._failure("failed during the trial", error, Cause.SERVER_DIED) from None
 
     def openssl(self, modules: Sequence[LoadedModule], *arguments: str) -> Finished:
         """Runs the stack's own `openssl`. It fails if one of `modules` does not load."""
@@ -135,7 +150,8 @@ class Stage:
     def _start_server(self, roles: Roles, connections: int, traced: bool) -> None:
         scenario = self.setup.scenario(self.cell)
         # A connection may linger in the server while its client has opened the next.
-        connections += max(256, connections // 4)
+        self._connections = connections
+        connections += max(connections // 4, min(256, self._room - connections))
         body = b"x" * scenario.response_bytes if scenario.response_bytes else b"ok"
         backend, variables = scenario.service, {}
         if cpus := self.equipment.allocation.behind.get(BACKEND):
@@ -170,7 +186,7 @@ class Stage:
         )
         self.target = f"{serving.address}:{serving.port}"
         if server.config:
-            own = self.setup.templates.get(server.name)
+            own = self.setup.template(self.cell)
             (self.folder / server.config).write_text(
                 render(f"{server.config}.j2", vars(serving))
                 if own is None
@@ -185,7 +201,17 @@ class Stage:
         server = SERVERS[self.cell.text("server")]
         return server.counts(self.site, self.folder, self.setup.study.timeout_s)
 
-    def _server_failure(self, what: str, error: OSError) -> Refusal:
+    def _start_failure(self, error: OSError) -> Refusal:
+        failure = self._failure("did not start", error, Cause.NO_START)
+        if self._connections > (most := self.most_connections):
+            failure.reason = (
+                f"{self.cell['server']} did not start: its limit of descriptors is too low for "
+                f"{self._connections:,} connections. Give --connections {most}, or raise the hard "
+                "limit (`ulimit -Hn`; under Docker, its daemon's)."
+            )
+        return failure
+
+    def _failure(self, what: str, error: OSError, cause: Cause) -> Refusal:
         assert self._server
-        how = ending(self._server, f"it hangs or hides its counts ({error.strerror or error})")
-        return Refusal("failed", f"{self.cell['server']} {what}: {how}")
+        silent = f"it hangs or hides its counts ({error.strerror or error})"
+        return stopped(f"{self.cell['server']} {what}", self._server, silent, cause)

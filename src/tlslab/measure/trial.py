@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tlslab.generators import GENERATORS
+from tlslab.generators.base import Job
 from tlslab.hosts.probe import Proof
 from tlslab.measure.attribution import (
     WHOLE,
@@ -16,6 +17,7 @@ from tlslab.measure.attribution import (
 )
 from tlslab.measure.counters import DEVICE_BUSY
 from tlslab.measure.equipment import Equipment
+from tlslab.measure.limits import BUSY
 from tlslab.measure.load import job_for, make_load
 from tlslab.measure.metrics import metrics_of
 from tlslab.measure.observation import Observation
@@ -23,9 +25,11 @@ from tlslab.measure.planner import Step
 from tlslab.measure.search import holds_objective
 from tlslab.measure.stage import Stage
 from tlslab.measure.support import probe_of
-from tlslab.measure.verdict import BUSY, judge
+from tlslab.measure.verdict import judge
+from tlslab.measure.window_length import LONGEST_S, needed_s, too_short
+from tlslab.model.causes import Cause
 from tlslab.model.scenario import Scenario
-from tlslab.model.trial import MEASURED, Trial
+from tlslab.model.trial import DISTURBED, LOWER_BOUND, MEASURED, Trial
 
 #: A search needs only to tell one load from the next.
 CALIBRATION_S = 0.4
@@ -36,8 +40,13 @@ def timed_trial(stage: Stage, step: Step, seed: int) -> Trial:
     assert step.load and step.preflight
     cell, study = stage.cell, stage.setup.study
     generator, engine = GENERATORS[cell.text("generator")], stage.setup.engine(cell)
-    with stage.serving(step.load.connections) as roles:
-        job = job_for(stage, step.load, seed)
+    load = step.load
+    if not study.connections:
+        load = load.model_copy(
+            update={"connections": min(load.connections, stage.most_connections)}
+        )
+    with stage.serving(load.connections) as roles:
+        job = job_for(stage, load, seed)
         if step.purpose == "calibration" and cell["rate"] == "peak":
             job = replace(
                 job, duration_s=min(job.duration_s, max(CALIBRATION_S, generator.shortest_s))
@@ -54,7 +63,7 @@ def timed_trial(stage: Stage, step: Step, seed: int) -> Trial:
     seeks_peak, saturated = cell["rate"] == "peak", proof.saturated or key_proof.saturated
     verdict = judge(seen, metrics, device_saturated=saturated, seeks_peak=seeks_peak)
     # Under an overload on purpose, latency is only the length of the trial.
-    overloaded = seeks_peak and step.load.mode == "open"
+    overloaded = seeks_peak and load.mode == "open"
     negotiated = seen.outcome.negotiated or step.preflight.negotiated
     if negotiated and seen.served:
         negotiated = negotiated.model_copy(update={"resumed": seen.served.resumed})
@@ -63,9 +72,10 @@ def timed_trial(stage: Stage, step: Step, seed: int) -> Trial:
         purpose=step.purpose,
         status=verdict.status,
         reason=verdict.reason,
+        cause=verdict.cause,
         notes=[*verdict.notes, *engine.notes, *(keeper.engine.notes if keeper else ())],
         limited_by=verdict.limited_by,
-        load=step.load.model_copy(
+        load=load.model_copy(
             update={"latency_covers": None if overloaded else seen.outcome.latency_covers}
         ),
         metrics=metrics,
@@ -83,7 +93,24 @@ def timed_trial(stage: Stage, step: Step, seed: int) -> Trial:
         _judge_key_engine(trial, keeper.engine.name, key_proof)
     if cell["rate"] == "highest" and not holds_objective(trial, study):
         trial.notes.append("misses-objective")
+    if cell["rate"] == "highest" and (step.from_bound or DISTURBED in trial.notes):
+        trial.notes.append(LOWER_BOUND)
+    if trial.cause == Cause.CLIENT_RESOURCES:
+        trial.metrics["handshakes_per_s"] = metrics["handshakes_per_s"] or None
+    elif step.purpose == "measurement" and (
+        trial.status in MEASURED or trial.cause == Cause.SHORT_WINDOW
+    ):
+        _judge_window(trial, job)
     return trial
+
+
+def _judge_window(trial: Trial, job: Job) -> None:
+    wanted_s = needed_s(trial.cell, job.load, trial.metrics["handshakes_per_s"], job.duration_s)
+    if wanted_s > job.duration_s:
+        trial.status, trial.limited_by, trial.cause = "failed", "unknown", Cause.SHORT_WINDOW
+        trial.reason = too_short(job.duration_s, wanted_s)
+        if wanted_s <= LONGEST_S:
+            trial.notes.append("short-window")
 
 
 def _evidence(seen: Observation) -> dict[str, Any]:
@@ -132,7 +159,7 @@ def _proof(
 def _judge_key_engine(trial: Trial, engine: str, proof: Proof) -> None:
     share = min(proof.shares.values(), default=1.0)
     if not share:
-        trial.status, trial.limited_by = "fallback", "unknown"
+        trial.status, trial.limited_by, trial.cause = "fallback", "unknown", Cause.NO_WORK
         trial.reason = (
             f"{engine}'s counters stood still in the key server, so software did its work. "
             "Check its device with `tlslab doctor`."
@@ -145,7 +172,7 @@ def _judge_attribution(
     trial: Trial, engine: str, taken_on: Sequence[str], scenario: Scenario
 ) -> None:
     if not algorithms_of(trial.performed_by, engine):
-        trial.status, trial.limited_by = "fallback", "unknown"
+        trial.status, trial.limited_by, trial.cause = "fallback", "unknown", Cause.NO_WORK
         trial.reason = (
             f"{engine}'s counters stood still while the server completed its handshakes, so "
             "software did the work. Check its device with `tlslab doctor`."

@@ -1,16 +1,22 @@
-"""Whether a trial's figures may be believed, and what limited them. Pure."""
+"""What a trial's figures may be taken for. Pure.
+
+A peak is the server's capacity only if the server was seen saturated and undisturbed. Any other
+peak is noted as a lower bound.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from tlslab.measure.failures import CLIENT_LIMITS, WRONG, explain
-from tlslab.measure.observation import BACKEND, KEY_SERVER, Observation, Watched
-from tlslab.model.trial import LimitedBy, Status
+from tlslab.measure.failures import CLIENT_LIMITS, explain
+from tlslab.measure.faults import TOLERATED, find_fault
+from tlslab.measure.limits import REMEDIES, disturbance, find_limit, overflowing
+from tlslab.measure.observation import Observation, Watched
+from tlslab.model.causes import Cause
+from tlslab.model.trial import DISTURBED, LOWER_BOUND, SATURATED, LimitedBy, Status
 
-BUSY = 0.9
-#: Of connections that may fail, and of an open loop's arrivals that may be missed.
-TOLERATED = 0.01
 NOISY = 0.1
+#: Connections that end sooner than this have not waited for an overloaded server.
+_PROMPT_S = 0.05
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,7 @@ class Verdict:
     status: Status
     limited_by: LimitedBy = "unknown"
     reason: str | None = None
+    cause: Cause | None = None
     notes: list[str] = field(default_factory=list)
 
 
@@ -29,143 +36,79 @@ def judge(
     seeks_peak: bool = True,
 ) -> Verdict:
     """`seeks_peak` is also true for an open loop that overloads the server on purpose."""
-    notes = host_notes(seen, metrics) + ["unsteady"] * (seen.outcome.steady is False)
+    notes = host_notes(seen, metrics)
+    if seen.outcome.steady is False:
+        notes.append("unsteady")
     for host, risen in seen.drops.items():
         counts = ", ".join(f"{name} +{count:,}" for name, count in risen.items())
         spoiled = (
             f"{host} lost packets ({counts}), so the network may have set the rate. "
             "Use a larger instance or NIC, or more load hosts."
         )
-        return Verdict("failed", "network", spoiled, [*notes, "spoiled"])
-    if fault := find_fault(seen, metrics):
-        return Verdict("failed", reason=fault, notes=notes)
-    status, limited_by, reason = _limit(seen, metrics, device_saturated, seeks_peak)
-    return Verdict(status, limited_by, reason, notes)
+        return Verdict("failed", "network", spoiled, Cause.LOST_PACKETS, [*notes, "spoiled"])
+
+    limit, shown = find_limit(seen, device_saturated)
+    if lacking := next((kind for kind in CLIENT_LIMITS if seen.outcome.errors.get(kind)), None):
+        reason = explain(seen, lacking)
+        verdict = Verdict("client-limited", "generator", reason, Cause.CLIENT_RESOURCES)
+    elif seeks_peak:
+        verdict = _at_peak(seen, limit, shown)
+    else:
+        verdict = _at_rate(seen, metrics, limit, shown)
+    if fault := find_fault(seen, metrics, overloaded=verdict.status == "overloaded"):
+        return Verdict("failed", reason=fault.reason, cause=fault.cause, notes=notes)
+
+    saturated = verdict.limited_by in SATURATED
+    if taken := disturbance(seen, of_load=not saturated):
+        notes.append(DISTURBED)
+        reason = taken if verdict.status == "ok" else f"{taken} Also, {verdict.reason}"
+        verdict = replace(verdict, reason=reason, cause=Cause.DISTURBED)
+    if seeks_peak and (taken or not saturated):
+        notes.append(LOWER_BOUND)
+    return replace(verdict, notes=notes)
 
 
-def find_fault(seen: Observation, metrics: Mapping[str, float | None]) -> str | None:
-    """Why the figures are not those of the scenario, if they are not."""
-    outcome, served, scenario = seen.outcome, seen.served, seen.job.scenario
-    for cause in WRONG:
-        if outcome.errors.get(cause):
-            return explain(seen, cause)
-    for role in ("server", *seen.placement.behind):
-        first, last = (s.roles.get(role) for s in seen.snapshots(seen.placement.host_of(role)))
-        if first and last and not set(first.processes) <= set(last.processes):
-            log = "server.log" if role == "server" else f"{role}-server.log"
-            return f"a process of the {role} died during the trial. See {log}."
-    if served and served.resumed and not scenario.resumed:
-        return (
-            f"the server resumed {served.resumed:,} of {served.handshakes:,} sessions, so these "
-            "were not full handshakes. Turn off its session cache and tickets."
-        )
-    if served and served.wrong_group:
-        return (
-            f"the server saw {served.wrong_group:,} of {served.handshakes:,} handshakes in another "
-            f"group than {scenario.group}. Let it offer that group alone."
-        )
-    errors = {c: n for c, n in outcome.errors.items() if n and c not in CLIENT_LIMITS}
-    limited = any(outcome.errors.get(cause) for cause in CLIENT_LIMITS)
-    rate = metrics["handshakes_per_s"]
-    if errors and (not rate or (not limited and (metrics["error_share"] or 0) > TOLERATED)):
-        cause = max(errors, key=errors.__getitem__)
-        return explain(seen, cause)
-    if not rate:
-        if limited:
-            return explain(seen, next(c for c in CLIENT_LIMITS if outcome.errors.get(c)))
-        return "no handshake was completed inside the window. Raise the duration or the rate."
-    return _disagreement(seen, sum(errors.values()))
-
-
-def _disagreement(seen: Observation, errors: int) -> str | None:
-    outcome, served = seen.outcome, seen.served
-    if not served:
-        return None
-    counts = {"handshakes": (outcome.handshakes, served.handshakes)}
-    if seen.job.scenario.resumed:
-        counts["resumed sessions"] = (outcome.resumed, served.resumed)
-    if seen.job.scenario.requests > 1 and outcome.requests is not None:
-        counts["requests"] = (outcome.requests, served.requests)
-    for what, (ours, theirs) in counts.items():
-        # The server may have finished what the client gave up or left behind.
-        if not ours - errors <= theirs <= ours + outcome.abandoned + errors:
-            return (
-                f"the generator counted {ours:,} {what} and the server {theirs:,}. "
-                "Connections were reused, or another client came."
-            )
-    return None
-
-
-def _limit(
-    seen: Observation,
-    metrics: Mapping[str, float | None],
-    device_saturated: bool,
-    seeks_peak: bool,
-) -> tuple[Status, LimitedBy, str | None]:
-    for cause in CLIENT_LIMITS:
-        if seen.outcome.errors.get(cause):
-            return "client-limited", "generator", explain(seen, cause)
-    demands = {host: _client_demand(seen, host) for host in seen.placement.load_cpus}
-    busiest = max(demands, key=demands.__getitem__)
-    client = demands[busiest]
-    server = seen.demand("server", with_sharers=client <= BUSY)
-    limit: LimitedBy = "unknown"
-    if server is not None and server >= BUSY:
-        limit = "server-cpu"
-    elif role := _full_role_behind(seen):
-        limit = role
-    elif device_saturated:
-        limit = "device"
-    elif client > BUSY:
-        limit = "generator"
-    place = f" on {busiest}" * (busiest != seen.placement.server_host)
-    shares = f"the generator's core{place} was {client:.0%} busy"
-    shares += "" if server is None else f" and the server's {server:.0%}"
-
-    if not seeks_peak:
-        if _kept_schedule(seen, metrics):
-            return "ok", "offered-rate", None
-        remedy = "Give the generator more cores" if limit == "generator" else "Offer a lower rate"
-        achieved = f"{metrics['handshakes_per_s']:,.0f} of {seen.job.load.offered_per_s:,.0f}"
-        reason = f"the open loop missed its schedule ({achieved} a second): {shares}. {remedy}."
-        return "client-limited", limit, reason
-    if limit == "generator":
-        remedy = "Give the generator more cores, or add a load host with --lab."
-        return "client-limited", limit, f"{shares}. {remedy}"
-    if limit == "unknown" and server is not None:
-        return "ok", limit, f"nothing was saturated: {shares}. {_if_idle(seen)}"
-    return "ok", limit, None
-
-
-def _if_idle(seen: Observation) -> str:
+def _at_peak(seen: Observation, limit: LimitedBy, shown: str) -> Verdict:
+    if limit in REMEDIES:
+        return _held_back("client-limited" if limit == "generator" else "ok", limit, shown)
+    if limit in SATURATED:
+        return Verdict("ok", limit)
+    if not seen.server:
+        unseen = "the server's CPU is not watched, so nothing shows that it was saturated."
+        return Verdict("ok", limit, unseen, Cause.NOT_SATURATED)
     if seen.job.scenario.service:
-        return "Your service, whose CPU is not watched, may be the limit."
-    return "Try more connections."
+        remedy = "Your service, whose CPU is not watched, may be the limit."
+    else:
+        more = 4 * seen.job.load.connections
+        remedy = f"Look for a rate limit in the server's config, or try --connections {more}."
+    return Verdict("ok", limit, f"nothing was saturated: {shown}. {remedy}", Cause.NOT_SATURATED)
 
 
-def _client_demand(seen: Observation, host: str) -> float:
-    """How busy the generator's busiest thread was.
+def _at_rate(
+    seen: Observation, metrics: Mapping[str, float | None], limit: LimitedBy, shown: str
+) -> Verdict:
+    if _kept_schedule(seen, metrics):
+        # Either makes connections wait, which the latency would not explain by itself.
+        if limit == "cpu-quota":
+            return _held_back("ok", limit, shown)
+        if seen.listen_overflows:
+            return _held_back("ok", "listen-queue", overflowing(seen))
+        return Verdict("ok", "offered-rate")
+    load, rate = seen.job.load, metrics["handshakes_per_s"] or 0
+    behind = f"{rate:,.0f} of the {load.offered_per_s:,.0f} offered a second were served: {shown}"
+    if limit == "generator":
+        return _held_back("client-limited", limit, behind)
+    if limit in REMEDIES:
+        return _held_back("overloaded", limit, behind)
+    if limit == "unknown" and load.connections < rate * _PROMPT_S:
+        reason = f"{behind}. All {load.connections:,} connections were in use: raise --connections."
+        return Verdict("client-limited", "generator", reason, Cause.CLIENT_RESOURCES)
+    return Verdict("overloaded", limit, f"{behind}. Offer less with --rate.", Cause.OVERLOADED)
 
-    A thread that waits for its CPU is busy too, or a starved generator would pass for idle.
-    """
-    cpus, client = seen.placement.load_cpus[host], seen.clients.get(host)
-    if not client:
-        return 0.0
-    # A Go program hops between threads, so that none looks busy on a full core.
-    wanted = max(client.busiest_thread_wanted, client.used / len(cpus))
-    return min(1.0, wanted + (seen.share(host, "steal", cpus=cpus) or 0))
 
-
-def _full_role_behind(seen: Observation) -> LimitedBy | None:
-    """One that shares its cores is the limit only if it takes more of them than any other."""
-    for role in (KEY_SERVER, BACKEND):
-        own = seen.account(role)
-        if role in seen.placement.behind and own and (seen.demand(role) or 0) >= BUSY:
-            host, cpus = seen.placement.behind[role]
-            sharers = [r for r, c in seen.placement.roles_on(host).items() if {*c} & {*cpus}]
-            if all(own.used >= o.used for r in sharers if (o := seen.account(r, host))):
-                return role
-    return None
+def _held_back(status: Status, limit: LimitedBy, shown: str) -> Verdict:
+    cause, remedy = REMEDIES[limit]
+    return Verdict(status, limit, f"{shown}. {remedy}", cause)
 
 
 def _kept_schedule(seen: Observation, metrics: Mapping[str, float | None]) -> bool:

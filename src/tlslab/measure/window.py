@@ -3,8 +3,8 @@
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 
+from tlslab.hosts.quota import quota_files
 from tlslab.hosts.roles import Roles
 from tlslab.hosts.site import Site
 from tlslab.hosts.snapshot import Snapshot, take_snapshot
@@ -29,6 +29,7 @@ class TrialWindow:
         self._placement, self._with_counts = placement, with_counts
         self._meeting = threading.Barrier(max(1, len(placement.load_cpus)))
         self._processes: dict[Site, dict[str, list[int]]] = {}
+        self._quotas: dict[Site, list[str]] = {}
         self._started_s = time.monotonic()
         self.edges: list[Edge] = []
 
@@ -59,8 +60,11 @@ class TrialWindow:
         self._meeting.wait()
 
     def _find_processes(self) -> None:
-        found = together(partial(self._stage.processes, self._roles), self._sites)
-        self._processes = dict(zip(self._sites, found, strict=True))
+        together(self._find_on, self._sites)
+
+    def _find_on(self, site: Site) -> None:
+        self._processes[site] = found = self._stage.processes(self._roles, site)
+        self._quotas[site] = quota_files(site.host, (pids[-1] for pids in found.values() if pids))
 
     def _read_edge(self) -> None:
         served = self._stage.checked_counts() if self._with_counts else None
@@ -73,4 +77,4 @@ class TrialWindow:
         engines = filter(None, (self._stage.equipment, self._stage.equipment.key_server))
         files = [file for one in engines if one.site is site for file in one.access.counter_files]
         cpus = self._placement.cpus_on(site.name)
-        return take_snapshot(site.host, self._processes[site], cpus, files)
+        return take_snapshot(site.host, self._processes[site], cpus, files, self._quotas[site])

@@ -60,7 +60,10 @@ def command_for(study: Study) -> str:
                     ]
         elif key == "templates":
             words += [
-                w for server, path in value.items() for w in ("--template", f"{server}={path}")
+                w
+                for server, paths in value.items()
+                for p in paths
+                for w in ("--template", f"{server}={p}")
             ]
         elif key == "stacks" or (key == "engines" and "/" in _text(value)):
             words += [w for one in value for w in (f"--{key.removesuffix('s')}", one)]

@@ -7,6 +7,10 @@ class TlslabError(Exception):
     exit_status = 1
 
 
+class HostFaultError(TlslabError):
+    """A host cannot go on for now. What was measured stands, and the run can be resumed."""
+
+
 class InputError(TlslabError):
     """The user's flags or files are wrong."""
 

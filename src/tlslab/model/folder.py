@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -13,6 +14,7 @@ from pydantic import ValidationError
 from tlslab.model.errors import InputError
 from tlslab.model.files import write_atomically
 from tlslab.model.run import RunInfo
+from tlslab.model.strays import refuse_strays
 from tlslab.model.trial import FORMAT, Trial
 
 
@@ -30,7 +32,15 @@ def read_run(path: Path | str, *, evidence: bool = True) -> Run:
     path = Path(path)
     if path.is_file():
         path = path.parent
-    return Run(path, _read_info(path), list(_read_trials(path / "trials.jsonl", evidence)))
+    info, file = _read_info(path), path / "trials.jsonl"
+    try:
+        lines = dict(_read_trials(file, evidence))
+    except FileNotFoundError:
+        lines = {}
+    except OSError as error:
+        raise InputError(f"{file}: cannot read it: {error.strerror}. Check its access.") from None
+    refuse_strays(file, info, lines)
+    return Run(path, info, list(lines.values()))
 
 
 class RunWriter:
@@ -38,9 +48,13 @@ class RunWriter:
         self.path = path
         self._descriptor = descriptor
 
+    @cached_property
+    def _run(self) -> str:
+        return _read_info(self.path).id
+
     def append(self, trial: Trial) -> None:
         """Once this returns, the trial survives a crash."""
-        line = trial.model_dump_json().encode() + b"\n"
+        line = trial.model_copy(update={"run": self._run}).model_dump_json().encode() + b"\n"
         while line:
             line = line[os.write(self._descriptor, line) :]
         os.fdatasync(self._descriptor)
@@ -108,9 +122,7 @@ def _read_info(folder: Path) -> RunInfo:
         raise InputError(f"{path} is damaged. Restore it from a copy.") from None
 
 
-def _read_trials(path: Path, evidence: bool) -> Iterator[Trial]:
-    if not path.exists():
-        return
+def _read_trials(path: Path, evidence: bool) -> Iterator[tuple[int, Trial]]:
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if not line.endswith(b"\n") or line.isspace():
@@ -124,7 +136,7 @@ def _read_trials(path: Path, evidence: bool) -> Iterator[Trial]:
             _check_format(path, trial.format)
             if not evidence:
                 trial.evidence = {}
-            yield trial
+            yield number, trial
 
 
 def _check_format(path: Path, found: int) -> None:

@@ -74,6 +74,7 @@ def _unless_auto(value: Any) -> Any:
 
 
 _Auto = BeforeValidator(_unless_auto)
+_OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 _Sizes = BeforeValidator(sizes_bytes)
 _Operation = Annotated[str, one_of("operation", *OPERATIONS)]
 _Workers = Annotated[str, one_of("kind of workers", "threads", "processes")]
@@ -101,17 +102,7 @@ class Study(Written):
     rates: Annotated[tuple[Factor, ...], BeforeValidator(offered_rates)] = ("peak",)
     #: By engine and option, the values to sweep.
     options: dict[
-        str,
-        dict[
-            str,
-            Annotated[
-                tuple[Factor, ...],
-                BeforeValidator(
-                    lambda value: value if isinstance(value, list | tuple) else [value]
-                ),
-                Field(min_length=1),
-            ],
-        ],
+        str, dict[str, Annotated[tuple[Factor, ...], _OneOrMore, Field(min_length=1)]]
     ] = {}
     stacks: Annotated[tuple[Annotated[str, AfterValidator(_stack)], ...], Listed] = ("default",)
 
@@ -154,7 +145,8 @@ class Study(Written):
     max_error_share: Share = 0.001
 
     runtime: Annotated[str, one_of("runtime", "auto", "docker", "local")] = "auto"
-    templates: dict[Server, Beside] = {}
+    #: By server. Each of several gives cells of its own.
+    templates: dict[Server, Annotated[tuple[Beside, ...], _OneOrMore, Field(min_length=1)]] = {}
     target: Annotated[str, AfterValidator(address)] | None = None
     #: The name in the hello and the request. None: the target's own, unless it is an address.
     server_name: Annotated[str, AfterValidator(_server_name)] | None = None
@@ -162,7 +154,7 @@ class Study(Written):
     force: bool = False
     locked: bool = False
     price_per_hour: Annotated[float, Field(gt=0)] | None = None
-    target_rate: Annotated[float, Field(gt=0)] | None = None
+    target_rate: Annotated[float, Field(ge=1, le=1e12)] | None = None
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -170,6 +162,13 @@ class Study(Written):
             raise ValueError('the rate "highest" needs an objective. Add max_p99 = "20ms".')
         if "rustls" in self.templates:
             raise ValueError("rustls has no config, so it takes no template. Leave it out.")
+        if self.templates and not self.target and not self.templates.keys() & set(self.servers):
+            server = next(iter(self.templates))
+            raise ValueError(
+                f"a template is for {server}, which is not measured. Add --server {server}."
+            )
+        if self.server_name and not self.target:
+            raise ValueError("a server name is for a server of your own. Add --target HOST:PORT.")
         if len(set(self.backends or ()) - {NO_BACKEND, BUILT_IN}) > 1:
             raise ValueError("a study has one service of yours. Make a study for each.")
         for key in ("operations", "sizes", "depths", "workers"):
