@@ -15,6 +15,7 @@ from tlslab import read_run
 from tlslab.hosts.claims import claim_cpus
 from tlslab.hosts.host import LocalHost
 from tlslab.hosts.snapshot import descendants
+from tlslab.model.trial import RETRIED
 
 STUDY = ["rsa2k", "--cores", "1", "--connections", "16", "--set", "max_warmup=300ms"]
 
@@ -29,7 +30,9 @@ def started(stack, folder, *words):
             text=True,
             env={**os.environ, "TMPDIR": scratch},
             # A shell's background job would hand Ctrl-C on as ignored.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=lambda: [
+                signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGHUP)
+            ],
         )
         process.scratch = Path(scratch)
         try:
@@ -43,6 +46,16 @@ def started(stack, folder, *words):
 def stored(folder):
     trials = folder / "trials.jsonl"
     return trials.read_bytes().count(b"\n") if trials.exists() else 0
+
+
+def rounds(trials):
+    """Those of the timed trials. One that was disturbed is followed by another of its round."""
+    timed = [trial for trial in trials if trial.purpose == "measurement"]
+    return [
+        trial.round
+        for trial, following in zip(timed, [*timed[1:], None], strict=True)
+        if not (following and following.round == trial.round and set(trial.notes) & set(RETRIED))
+    ]
 
 
 def containers(process):
@@ -80,14 +93,16 @@ def alive(pid):
     return False
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP, signal.SIGKILL])
 def test_an_interrupted_run_leaves_nothing_running_and_is_resumed(stack, tmp_path, ending):
     with started(stack, tmp_path, "--repeats", "4", "--duration", "600ms") as process:
         running = mid_trial(process, tmp_path, after=2)
         process.send_signal(ending)
         said = process.communicate()[1]
         wait_until(lambda: not any(map(alive, running.values())), 20)
-        if ending == signal.SIGINT:
+        if ending != signal.SIGKILL:
+            assert ("hang-up" in said) == (ending == signal.SIGHUP)
+            assert "--resume" in (tmp_path / "report.html").read_text()
             assert process.returncode == 130
             assert "--resume" in said
             assert "Traceback" not in said
@@ -99,7 +114,7 @@ def test_an_interrupted_run_leaves_nothing_running_and_is_resumed(stack, tmp_pat
     after = read_run(tmp_path).trials
     assert after[: len(before)] == before
     assert len(before) < len(after)
-    assert [t.round for t in after if t.purpose == "measurement"] == [0, 1, 2, 3]
+    assert rounds(after) == [0, 1, 2, 3]
 
 
 def test_no_container_outlives_a_killed_run(stack, tmp_path):
@@ -122,7 +137,7 @@ def test_a_server_that_dies_or_hangs_fails_its_trial_and_the_sweep_goes_on(
     with started(stack, tmp_path, *words) as process:
         server = mid_trial(process, tmp_path, after=1)["haproxy"]
         os.kill(server, blow)
-        process.wait(120)
+        assert process.wait(120) == 1
     run = Measured(None, tmp_path)
     (failed,) = (trial for trial in run.trials if trial.status == "failed")
     assert said in failed.reason
@@ -153,7 +168,35 @@ def test_a_full_disk_keeps_every_finished_trial_and_the_run_is_resumed(stack, tm
     assert "Traceback" not in done.stderr
     assert 1 < len(read_run(tmp_path / "run").trials) < 17
     assert tlslab("run", "--resume", "--out", tmp_path / "run").returncode == 0
-    assert len(read_run(tmp_path / "run").trials) == 17
+    assert rounds(read_run(tmp_path / "run").trials) == list(range(16))
+
+
+def test_a_full_temporary_folder_is_named_and_its_cell_is_measured_on_resuming(stack, tmp_path):
+    (tmp_path / "small").mkdir()
+    script = 'mount -t tmpfs -o size=16k none small; TMPDIR=$PWD/small exec "$@"'
+    prefix = "unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"
+    run = measure(stack, tmp_path / "run", "rsa2k", prefix=prefix, cwd=tmp_path)
+    assert (run.done.returncode, run.cell()["status"]) == (1, "pending")
+    assert "Free some space" in run.done.stderr
+    assert tlslab("run", "--resume", "--out", run.folder).returncode == 0
+    assert run.cell()["handshakes_per_s"]["value"] > 0
+
+
+def test_a_generator_that_is_killed_costs_the_server_nothing(stack, tmp_path):
+    with started(stack, tmp_path, "--repeats", "1", "--duration", "1s") as process:
+        os.kill(mid_trial(process, tmp_path, after=1)["tlsload"], signal.SIGKILL)
+        assert process.wait(120) == 0
+    run = Measured(None, tmp_path)
+    assert [trial.cause for trial in run.trials if trial.status == "failed"] == ["tool-failed"]
+    assert "failed-trials" not in run.cell()["notes"]
+
+
+def test_a_latest_that_is_no_link_is_kept_and_said(stack, tmp_path):
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "runs/latest").write_text("mine")
+    words = *STUDY, "--repeats", "1", "--duration", "100ms", "--stack", stack.folder
+    assert "runs/latest does not lead to it" in tlslab("run", *words, cwd=tmp_path).stderr
+    assert (tmp_path / "runs/latest").read_text() == "mine"
 
 
 def test_resuming_refuses_another_host_stack_or_study(stack, tmp_path):

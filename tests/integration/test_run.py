@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from product import in_stack, measure, serving, tlslab
+from product import in_stack, measure, serving, template, tlslab
 
 import tlslab as api
 from tlslab.hosts.host import LocalHost
@@ -23,13 +23,6 @@ NEGOTIATED = {
 }
 CORES = read_cores(LocalHost())
 two_cores = pytest.mark.skipif(len(CORES) < 2, reason="missing hardware: a second core")
-
-
-def template(tmp_path, server, **blocks):
-    base = {"haproxy": "haproxy.cfg.j2", "nginx": "nginx.conf.j2"}[server]
-    text = "".join(f"{{% block {name} %}}{body}{{% endblock %}}" for name, body in blocks.items())
-    (tmp_path / "own.j2").write_text(f'{{% extends "{base}" %}}{text}')
-    return "--server", server, "--template", f"{server}={tmp_path / 'own.j2'}"
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +46,7 @@ def test_every_scenario_is_measured_with_its_evidence(matrix, scenario, server):
 
 def test_both_sides_count_the_same_handshakes(matrix):
     timed = [trial for trial in matrix.trials if trial.purpose == "measurement"]
-    assert len(timed) == 12
+    assert len({trial.cell.id for trial in timed}) == 12
     for trial in timed:
         (generator,) = trial.evidence["generators"]
         assert generator["total"]["handshakes"] == trial.evidence["server"]["handshakes"] > 0
@@ -155,6 +148,9 @@ def test_a_server_that_allows_resumption_is_credited_only_with_full_handshakes(s
 def test_a_server_that_does_not_start_fails_with_its_own_words(stack, tmp_path):
     run = measure(stack, tmp_path / "run", "rsa2k", *template(tmp_path, "haproxy", bind="bogus"))
     assert "did not start" in run.cell()["reason"]
+    assert "bogus" in run.done.stderr
+    for name in ("trials.jsonl", "summary.json", "report.html"):
+        assert "bogus" not in (run.folder / name).read_text()
     assert "bogus" in (run.folder / run.trials[0].logs / "server.log").read_text()
 
 
@@ -176,7 +172,7 @@ def test_a_throttled_generator_gives_client_limited(stack, tmp_path):
 
 def test_an_open_loop_runs_at_a_share_of_the_measured_peak(stack, tmp_path):
     run = measure(stack, tmp_path, "rsa2k", "--rate", "25%", "--set", "arrivals=poisson")
-    peak, part = (t for t in run.trials if t.purpose == "measurement")
+    peak, part = {t.cell.id: t for t in run.trials if t.purpose == "measurement"}.values()
     assert part.load.offered_per_s == pytest.approx(peak.metrics["handshakes_per_s"] / 4)
     assert set(part.histograms) == {"latency_us", "wait_us", "service_us"}
     # The generator's threads still ran when the closing edge was read.

@@ -76,6 +76,13 @@ def measure(stack, folder, *words, **options):
     return Measured(done, Path(folder))
 
 
+def template(tmp_path, server, **blocks):
+    base = {"haproxy": "haproxy.cfg.j2", "nginx": "nginx.conf.j2"}[server]
+    text = "".join(f"{{% block {name} %}}{body}{{% endblock %}}" for name, body in blocks.items())
+    (tmp_path / "own.j2").write_text(f'{{% extends "{base}" %}}{text}')
+    return "--server", server, "--template", f"{server}={tmp_path / 'own.j2'}"
+
+
 def wait_until(condition, patience_s=120):
     deadline = time.monotonic() + patience_s
     while not (found := condition()):

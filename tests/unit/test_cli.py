@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 from product import tlslab
 from typer.testing import CliRunner
@@ -15,6 +20,16 @@ def test_a_mistake_exits_2_with_one_message_before_anything_is_built(tmp_path):
         "Did you mean 'mlkem768-mldsa65'?\n"
     )
     assert [path.name for path in tmp_path.iterdir()] == ["s.toml"]
+
+
+def test_a_fault_of_tlslabs_own_exits_70_and_keeps_its_traceback_apart(tmp_path):
+    broken = "import tlslab.cli as c; c.app = lambda **_: 1 / 0; c.main()"
+    environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", broken], env=environment, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr.count("\n")) == (70, 1)
+    assert "Traceback" in Path(done.stderr.split()[-1].rstrip(".")).read_text()
 
 
 def output(*words):

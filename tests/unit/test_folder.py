@@ -1,5 +1,9 @@
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
+from product import CHECKOUT
 
 from tlslab import Cell, InputError, Trial, read_run
 from tlslab.model.folder import append_to_run, create_run
@@ -52,6 +56,22 @@ def test_damage_and_newer_formats_are_named(folder):
     (folder / "run.json").write_text('{"format": 99}')
     with pytest.raises(InputError, match="Upgrade tlslab"):
         read_run(folder)
+
+
+@pytest.mark.parametrize("released", [False, True])
+@pytest.mark.parametrize("fault", ["repeats line", "is a trial of another run"])
+def test_a_line_that_is_not_the_runs_own_is_refused_with_a_remedy(folder, released, fault):
+    if released:
+        shutil.copytree(CHECKOUT / "tests/fixtures/runs/format-1", folder, dirs_exist_ok=True)
+    own, file = read_run(folder).trials, folder / "trials.jsonl"
+    stray = own[-1]
+    if "another" in fault:
+        stray = stray.model_copy(update={"number": 99, "run": None if released else "y"})
+    file.write_text(file.read_text() + stray.model_dump_json() + "\n")
+    with pytest.raises(InputError, match=f"line {len(own) + 1} {fault}") as refused:
+        read_run(folder)
+    subprocess.run(str(refused.value).split("`")[1], shell=True, check=True)
+    assert read_run(folder).trials == own
 
 
 def test_a_cells_id_is_stable_and_ignores_factors_at_their_default():

@@ -17,13 +17,19 @@ def plain(step):
     return {"handshakes_per_s": step.load.offered_per_s or 1000.0 * step.cell.cores}
 
 
-def play(server=plain, *, seed=1, begun=(), limited_by="server-cpu", broken=(), **settings):
+def play(
+    server=plain, *, seed=1, begun=(), resumed_at=0, limited_by="server-cpu", broken=(), **settings
+):
     setup = Setup.of(load_study(**{"scenarios": "rsa2k", "cores": 1} | settings))
-    planner, trials = Planner(setup, setup.cells({"local": 128}), seed), list(begun)
+    planner = Planner(setup, setup.cells({"local": 128}), seed, resumed_at=resumed_at)
+    trials = list(begun)
     while step := planner.next_step(trials):
         metrics = server(step) if step.load else {}
         latency = Histogram.of([metrics.pop("latency_us", 1000)]).encode()
-        failed = step.blocked or (step.purpose, step.cell.cores) in broken
+        notes, cause = metrics.pop("notes", []), metrics.pop("cause", None)
+        if step.blocked and step.blocked.cause == "host-fault":
+            notes = ["host-fault"]
+        failed = step.blocked or cause or (step.purpose, step.cell.cores) in broken
         trials.append(
             Trial(
                 cell=step.cell,
@@ -35,6 +41,8 @@ def play(server=plain, *, seed=1, begun=(), limited_by="server-cpu", broken=(), 
                 histograms={"latency_us": latency},
                 limited_by=limited_by,
                 elapsed_s=1,
+                notes=notes,
+                cause=cause,
             )
         )
         assert len(trials) < 2000
@@ -130,6 +138,45 @@ def test_further_core_counts_are_measured_around_a_knee():
     low, high = sorted({trial.cell.cores for trial in timed(trials)} - planned)
     assert 14 <= low < 20 < high <= 28
     assert len(timed(trials, cores=low)) == 5
+
+
+def test_a_disturbed_trial_is_taken_again_in_its_round_within_a_bound():
+    def disturbed(numbers):
+        calls = iter(range(100))
+
+        def server(step):
+            return plain(step) | {"notes": ["disturbed"] if next(calls) in numbers else []}
+
+        return [trial.round for trial in timed(play(server, repeats=3, connections=8))]
+
+    assert disturbed({1}) == [0, 1, 1, 2]
+    assert disturbed(range(100)) == [0, 0, 0, 0, 1, 2]
+
+
+def test_resuming_measures_whatever_the_host_lost():
+    def lost(step):
+        return {"notes": ["host-fault"], "cause": "tool-failed"}
+
+    begun = play(lost, repeats=2, rates="50%")
+    assert play(begun=begun, repeats=2, rates="50%") == begun
+    added = play(begun=begun, resumed_at=len(begun), repeats=2, rates="50%")[len(begun) :]
+    assert [t.cell["rate"] for t in timed(added)] == ["peak", "peak", "50%", "50%"]
+
+
+def test_a_crash_in_calibration_does_not_end_the_search():
+    calls = iter(range(100))
+
+    def server(step):
+        rate = {"handshakes_per_s": 10.0 * min(step.load.connections, 500)}
+        return {"cause": "server-died"} if next(calls) == 1 else rate
+
+    assert {t.load.connections for t in timed(play(server, limited_by="unknown"))} == {512}
+
+
+def test_a_window_is_lengthened_for_a_low_rate_and_for_long_connections():
+    assert {t.load.window_s for t in timed(play(rates="2, 500"))} == {10, None}
+    long = play(lambda step: {"handshakes_per_s": 16.0}, requests=5000)
+    assert {trial.load.window_s for trial in timed(long)} == {9}
 
 
 def test_two_stacks_of_one_cell_run_back_to_back():

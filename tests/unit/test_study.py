@@ -186,9 +186,11 @@ def test_the_recorded_command_asks_for_the_same_study(tmp_path, monkeypatch):
         precision = "5%"
         batch_wakeups = true
         threads_per_core = [1, 2]
-        templates.nginx = "a b.j2"
+        servers = "nginx"
+        templates.nginx = ["a b.j2", "c,d.j2"]
     """
     written(tmp_path, "", "a b.j2")
+    written(tmp_path, "", "c,d.j2")
     study, asked = load_study(written(tmp_path, text)), []
     monkeypatch.setattr("tlslab.cli.measuring.show_plan", lambda setup, _: asked.append(setup))
     result = CliRunner().invoke(app, [*shlex.split(command_for(study))[1:], "--dry-run"])

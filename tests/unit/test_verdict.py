@@ -59,9 +59,12 @@ def judged(*, errors=None, served=None, offered=None, missed=0, steady=True, dro
     outcome = Outcome(1300, errors=errors, window=window, steady=steady)
     counts = {"handshakes": 1300, "resumed": 0, "wrong_group": 0, "requests": 1300} | (served or {})
     last = edge(1, **{"server": 0.99, "client": 0.1} | after)
+    first = edge(0)
+    for side in (first, last) if placement.beside_target else ():
+        del side.snapshots["local"].roles["server"]
     seen = Observation(
         placement,
-        edge(0),
+        first,
         last,
         job=job,
         outcome=outcome,

@@ -14,7 +14,7 @@ _MOST_LOST, _MOST_THROTTLED, _MOST_STOLEN = 0.05, 0.03, 0.4
 REMEDIES: Mapping[LimitedBy, tuple[Cause, str]] = {
     "cpu-quota": (
         Cause.CPU_QUOTA,
-        "Lift the quota of tlslab's control group or container (cpu.max, Docker's --cpus).",
+        "Lift the quota of tlslab's control group or container (cpu.max, `docker run --cpus`).",
     ),
     "listen-queue": (
         Cause.LISTEN_QUEUE,
