@@ -1,6 +1,7 @@
 """`check bundle`: packs what the check needs of a stack, to run unpacked on any x86-64 Linux."""
 
 import argparse
+import contextlib
 import io
 import json
 import struct
@@ -21,6 +22,7 @@ try:
     from tlslab.model.catalogue import Catalogue
     from tlslab.model.engine import Engine, fill
     from tlslab.model.errors import InputError, TlslabError
+    from tlslab.model.files import write_atomically
     from tlslab.model.scenario import SIGNATURES, Scenario
     from tlslab.model.stack import Stack
     from tlslab.servers.base import Serving
@@ -140,7 +142,15 @@ def _pack(out: Path, stack: Stack, plan: dict[str, Any]) -> None:
     if packed.tell() >= MOST_BYTES:
         raise InputError(f"The bundle would be {packed.tell() >> 20} MiB. Name fewer engines.")
     out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_bytes(packed.getvalue())
+    if out.exists() and not _is_bundle(out):
+        raise InputError(f"{out} exists and is no bundle. Name another --out.")
+    write_atomically(out, packed.getvalue())
+
+
+def _is_bundle(path: Path) -> bool:
+    with contextlib.suppress(OSError, tarfile.TarError), tarfile.open(path) as archive:
+        return "gpu-check/plan.json" in archive.getnames()
+    return False
 
 
 def _files_under(folder: Path) -> Iterator[Path]:

@@ -16,6 +16,7 @@ from tlslab.model.folder import Run, read_run
 from tlslab.model.progress import Progress
 from tlslab.model.study import Study
 from tlslab.report import write_reports
+from tlslab.report.writing import refuse_lost_trials
 
 #: Where runs go unless told otherwise. `latest` in it links to the newest.
 RUNS = Path("runs")
@@ -35,7 +36,7 @@ def run_study(
     `target_is_mine`: that server is yours to load.
     """
     setup = Setup.of(study)
-    _check_consent(setup.user_address, target_is_mine)
+    check_consent(setup.user_address, target_is_mine)
     progress = progress or Progress()
     opening = new_run(setup, _folder(out), command_for(study), progress, mirror)
     return _complete(opening, progress, is_latest=out is None)
@@ -50,8 +51,9 @@ def resume_run(
 ) -> Run:
     """Measures what an interrupted run has left. Refuses another stack or host."""
     run = read_run(path, evidence=False)
+    refuse_lost_trials(run)
     folder = run.path.resolve() if run.path.is_symlink() else run.path  # `latest` may move on
-    _check_consent(Setup.stored(run.info).user_address, target_is_mine)
+    check_consent(Setup.stored(run.info).user_address, target_is_mine)
     progress = progress or Progress()
     return _complete(resumed_run(folder, progress, mirror), progress, is_latest=False)
 
@@ -67,7 +69,7 @@ def rerun(
 ) -> Run:
     """Measures a run's study again, on the very same stack, into a new folder."""
     old = read_run(path, evidence=False).info
-    _check_consent(Setup.stored(old).user_address, target_is_mine)
+    check_consent(Setup.stored(old).user_address, target_is_mine)
     progress = progress or Progress()
     opening = repeated_run(old, _folder(out), runtime, progress, mirror)
     return _complete(opening, progress, is_latest=out is None)
@@ -126,7 +128,7 @@ def _folder(out: Path | str | None) -> Path:
     return RUNS / new_id(datetime.now(UTC)) if out is None else Path(out)
 
 
-def _check_consent(target: str | None, target_is_mine: bool) -> None:
+def check_consent(target: str | None, target_is_mine: bool) -> None:
     if target and not target_is_mine:
         raise InputError(
             f"this would load {target} as hard as it can. If that server is yours to load, "

@@ -172,8 +172,8 @@ def test_a_host_cut_off_mid_trial_fails_that_trial_which_is_retried(lab, stack, 
     lost, *others = (trial for trial in run.trials if trial.purpose == "measurement")
     assert (lost.status, lost.notes) == ("failed", ["lost-host"])
     assert "load2" in lost.reason
-    assert [trial.round for trial in others if trial.status in MEASURED] == [0, 1]
-    assert "failed-trials" in run.cell()["notes"]
+    assert {trial.round for trial in others if trial.status in MEASURED} == {0, 1}
+    assert (run.cell()["trials_lost"], "failed-trials" in run.cell()["notes"]) == (1, False)
 
 
 def test_a_server_that_stays_lost_ends_its_work_itself_and_the_run_is_resumed(lab, stack, tmp_path):

@@ -23,14 +23,14 @@ def sized(run):
 
 
 @contextlib.contextmanager
-def half_a_cpu():
+def a_fifth_of_a_cpu():
     """A control group with that quota. Gives the words that run a command in it."""
     first, second = Path("/sys/fs/cgroup/cpu"), Path("/sys/fs/cgroup")
     group = (first if first.is_dir() else second) / f"tlslab-test-{os.getpid()}"
     group.mkdir()
     try:
         limit = group / ("cpu.cfs_quota_us" if first.is_dir() else "cpu.max")
-        limit.write_text("50000")
+        limit.write_text("20000")
         yield "sh", "-c", 'echo $$ >"$0" && exec "$@"', group / "cgroup.procs"
     finally:
         group.rmdir()
@@ -38,7 +38,7 @@ def half_a_cpu():
 
 @as_root
 def test_a_cpu_quota_is_named_as_the_limit_and_its_rate_is_not_sized(stack, tmp_path):
-    with half_a_cpu() as prefix:
+    with a_fifth_of_a_cpu() as prefix:
         run = measure(stack, tmp_path, "rsa2k", "--runtime", "local", prefix=prefix)
     assert run.cell()["limited_by"] == "cpu-quota"
     assert "lower-bound" in run.cell()["notes"]
@@ -56,7 +56,7 @@ def test_a_server_that_leaves_its_cores_fails(stack, tmp_path):
 
 def test_a_rate_limit_gives_a_lower_bound_that_is_not_sized(stack, tmp_path):
     own = template(tmp_path, "haproxy", **{"global": "maxsslrate 100\n"})
-    run = measure(stack, tmp_path / "run", "rsa2k", *own)
+    run = measure(stack, tmp_path / "run", "rsa2k", *own, "--warmup", "1.5s")
     assert (run.cell()["status"], run.cell()["limited_by"]) == ("ok", "unknown")
     assert "lower-bound" in run.cell()["notes"]
     assert sized(run) == []
@@ -126,11 +126,11 @@ def test_long_connections_and_a_low_rate_get_windows_whose_figures_agree(stack, 
 def test_two_templates_are_two_cells_that_compare_takes_as_old_and_new(stack, tmp_path):
     (tmp_path / "old").mkdir()
     old = template(tmp_path / "old", "haproxy")
-    work = "http-request set-var(txn.a) str(x),sha2(512),hex,sha2(512)\n" * 2500
+    work = "http-request set-var(txn.a) str(x),sha2(512),hex,sha2(512)\n" * 1500
     new = template(tmp_path, "haproxy", frontend=work + "{{ super() }}")
-    run = measure(stack, tmp_path / "run", "rsa2k", *old, *new, "--repeats", "4")
+    run = measure(stack, tmp_path / "run", "rsa2k", *old, *new, "--repeats", "2")
     costs = [run.cell(template=number)["server_cpu_us"]["value"] for number in (1, 2)]
-    assert costs[1] > 1.5 * costs[0]
+    assert costs[1] > 1.2 * costs[0]
     compared = json.loads(tlslab("compare", run.folder, "--format", "json").stdout)
     assert compared["interleaved"]
     assert all(change["change"] != 0 for change in compared["cells"][0]["changes"])

@@ -88,7 +88,7 @@ def _flags(plan: dict[str, Any], arguments: Sequence[str]) -> argparse.Namespace
         if name not in known or not re.fullmatch(r"[a-z0-9]+", value):
             parser.error(f"--option: write NAME=VALUE with one of {', '.join(known)}.")
         flags.options[name] = value
-    if (flags.out / "results.json").exists():
+    if any((flags.out / name).exists() for name in ("results.json", "results.md", "logs")):
         parser.error(f"--out: {flags.out} holds earlier results. Name another folder.")
     return flags
 
@@ -144,5 +144,7 @@ def _run_step(bench: Bench, name: str) -> Row:
 
 def _store(out: Path, results: dict[str, Any]) -> None:
     results["targets"] = list(targets.judge(results))
-    (out / "results.json").write_text(json.dumps(results, indent=1) + "\n")
-    (out / "results.md").write_text(page(results))
+    files = {"results.json": json.dumps(results, indent=1) + "\n", "results.md": page(results)}
+    for name, text in files.items():
+        (out / f".{name}").write_text(text)
+        (out / f".{name}").replace(out / name)

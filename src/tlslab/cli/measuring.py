@@ -68,6 +68,8 @@ def measure(
         _refuse_changes(old, source, flags)
     setup = Setup.stored(old.info) if old else Setup.of(load_study(source, **flags))
     if dry_run:
+        if setup.study.lab:  # it logs in, which a run would not do without this
+            api.check_consent(setup.user_address, confirmed(setup, yes))
         return show_plan(setup, old)
     mine, progress = confirmed(setup, yes), ConsoleProgress()
     return show(

@@ -22,13 +22,6 @@ from tlslab.model.scenario import Scenario
 #: k6 has no option for the group. These are what Go's TLS can be made to prefer, and how.
 _GROUPS = {"X25519": "tlsmlkem=0", "X25519MLKEM768": "tlsmlkem=1"}
 _SCHEMES = ("rsa_pss_rsae_sha256", "ecdsa_secp256r1_sha256")
-#: For these the script passes on k6's own words, which are kept as evidence only.
-_ERRORS = {
-    "connect": "no connection came about",
-    "tls": "the handshake failed",
-    "timeout": "the answer took longer than the timeout",
-    "request": "the connection broke before the answer was complete",
-}
 #: Nothing but the load may leave it, and nothing may listen.
 _OFFLINE = ("--no-usage-report", "--address=")
 _LINES = ("--quiet", "--no-color", "--log-output=stdout", "--log-format=raw")
@@ -112,9 +105,9 @@ class _Transcript(Transcript):
             handshakes=self.answers,
             abandoned=self.job.load.connections + self._cancelled,
             errors=dict(self._errors),
-            error_examples=self._examples | {k: _ERRORS[k] for k in self._errors if k in _ERRORS},
+            error_examples=self._examples,
             histograms=histograms,
             latency_covers="full-handshake" if histograms else None,
             raw=parsed(_Result, result).model_dump()
-            | {"handshakes": self.answers, "errors": dict(self._errors), "said": self._examples},
+            | {"handshakes": self.answers, "errors": dict(self._errors)},
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from tlslab.measure.failures import CLIENT_LIMITS, WRONG, explain
+from tlslab.measure.failures import CLIENT_LIMITS, WRONG, refusal_for
 from tlslab.measure.observation import Observation, Watched
 from tlslab.measure.refusal import Refusal
 from tlslab.model.causes import Cause
@@ -19,7 +19,7 @@ def find_fault(
     """What a server that is `overloaded` never reached is not held against it."""
     outcome = seen.outcome
     if wrong := next((kind for kind in WRONG if outcome.errors.get(kind)), None):
-        return Refusal("failed", explain(seen, wrong), Cause.WRONG_HANDSHAKE)
+        return refusal_for(seen, wrong)
     if fault := _dead_role(seen) or left_cores(seen) or _wrong_by_servers_count(seen):
         return fault
     errors = {kind: n for kind, n in outcome.errors.items() if n and kind not in CLIENT_LIMITS}
@@ -30,7 +30,7 @@ def find_fault(
     # Of few connections, one or two are a large share by chance.
     many = share > (TOLERATED if sum(errors.values()) > 3 else 5 * TOLERATED)
     if errors and not lacking and (not rate or (many and not excused)):
-        return Refusal("failed", explain(seen, max(errors, key=errors.__getitem__)), Cause.ERRORS)
+        return refusal_for(seen, max(errors, key=errors.__getitem__))
     if not rate and not lacking:
         longer = f"Give a longer one, such as --duration {4 * seen.job.duration_s:g}s."
         reason = f"no connection was completed inside the window. {longer}"

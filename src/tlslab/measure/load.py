@@ -153,13 +153,13 @@ def _naming_lacks(outcome: Outcome, stage: Stage, site: Site, job: Job) -> Outco
         return outcome
     ports = free_ports(site.host, int(job.target.rpartition(":")[2]))
     if site.most_descriptors(stage.stack) < job.load.connections + _OWN_DESCRIPTORS:
-        kind, example = "client-descriptors", "the generator ran out of file descriptors"
+        kind = "client-descriptors"
     elif ports is not None and ports < job.load.connections:
-        kind, example = "client-ports", "the generator ran out of local ports"
+        kind = "client-ports"
     else:
         return outcome
     errors = {kind if name == "connect" else name: n for name, n in outcome.errors.items()}
-    return replace(outcome, errors=errors, error_examples={**outcome.error_examples, kind: example})
+    return replace(outcome, errors=errors)
 
 
 def _since(first: ServerCounts | None, last: ServerCounts | None) -> ServerCounts | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from statistics import fmean
 
+from tlslab.generators.base import FEWER_REQUESTS
 from tlslab.measure.observation import Observation, Watched
 
 
@@ -84,7 +85,8 @@ def _rate_per_s(seen: Observation) -> float | None:
     """Handshakes a second inside the window: full ones, unless the workload resumes some."""
     if window := seen.outcome.window:
         # A connection that is kept alive counts by the part of it that lies inside the window.
-        if (each := seen.job.scenario.requests) > 1 and window.requests is not None:
+        each = 1 if FEWER_REQUESTS in seen.outcome.notes else seen.job.scenario.requests
+        if each > 1 and window.requests is not None:
             return window.requests / each / window.seconds
         return window.handshakes / window.seconds
     first, last = seen.before.served, seen.after.served

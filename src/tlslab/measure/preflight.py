@@ -8,13 +8,13 @@ from tlslab.hosts.process import last_words
 from tlslab.hosts.snapshot import account, take_snapshot
 from tlslab.measure.attribution import algorithms_of, traced_performers
 from tlslab.measure.failures import OUTDATED_REMEDY, WRONG, refusal_for
+from tlslab.measure.faults import find_fault
 from tlslab.measure.handshake import Witnessed, check_handshake
 from tlslab.measure.load import job_for, make_load
 from tlslab.measure.metrics import metrics_of
 from tlslab.measure.observation import Observation
 from tlslab.measure.refusal import Refusal
 from tlslab.measure.stage import Stage
-from tlslab.measure.verdict import find_fault
 from tlslab.model.causes import Cause
 from tlslab.model.engine import OPENSSL
 from tlslab.model.trial import Load, Trial
@@ -47,7 +47,7 @@ def preflight(stage: Stage) -> Trial:
     # A starved host may fit no handshake into so short a window; the totals still tell.
     metrics = metrics_of(seen) | {"handshakes_per_s": seen.outcome.handshakes}
     if fault := find_fault(seen, metrics):
-        raise Refusal("failed", fault)
+        raise fault
     _take_down(record, witnessed, seen)
     trace = stage.launcher.trace(start)
     if engine.library != OPENSSL:  # the tracer sees only OpenSSL, so the server counts for itself

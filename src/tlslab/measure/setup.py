@@ -70,7 +70,8 @@ class Setup:
     @classmethod
     def stored(cls, info: RunInfo) -> "Setup":
         """As a run recorded it, whatever has become of the files since."""
-        if info.origin != "measured" or not info.cells or not info.engines:
+        published = not any(host.machine_id for host in info.hosts.values())
+        if info.origin != "measured" or published or not info.cells or not info.engines:
             raise InputError(
                 "this run holds no study to measure: it was imported, made up or published. "
                 "Name a folder that `tlslab run` made."

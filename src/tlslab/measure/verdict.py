@@ -36,7 +36,7 @@ def judge(
     seeks_peak: bool = True,
 ) -> Verdict:
     """`seeks_peak` is also true for an open loop that overloads the server on purpose."""
-    notes = host_notes(seen, metrics)
+    notes = [*host_notes(seen, metrics), *seen.outcome.notes]
     if seen.outcome.steady is False:
         notes.append("unsteady")
     for host, risen in seen.drops.items():

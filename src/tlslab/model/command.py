@@ -43,6 +43,8 @@ _SPEED_FLAGS = {
 def command_for(study: Study) -> str:
     """Without the seed, which a run adds."""
     settings = study.model_dump(mode="json", exclude_defaults=True, exclude={"seed"})
+    if "repeats" in study.model_fields_set:  # its default depends on the other settings
+        settings["repeats"] = study.repeats
     if study.max_p99_s:  # by itself it would add a rate
         settings["rates"] = list(study.rates)
     if study.algorithms and not (study.scenarios or study.templates):

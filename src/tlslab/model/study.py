@@ -42,6 +42,8 @@ from tlslab.model.written import Beside, Written, validate
 
 MAX_TRIALS = 100_000
 MAX_CONNECTIONS = 100_000
+#: An old side against a new one needs this many rounds to show a loss of a fifth on a noisy host.
+_REPEATS_TO_COMPARE = 12
 SERVERS = ("haproxy", "nginx", "rustls")
 GENERATORS = ("tlsload", "wrk", "wrk2", "k6")
 
@@ -228,6 +230,9 @@ def load_study(source: Path | str | None = None, **settings: Any) -> Study:
     if "max_p99_s" in written | given and "rates" not in written | given:
         given["rates"] = ["peak", "highest"]
     study = validate(Study, written | given, place)
+    sides = max(map(len, [study.stacks, *study.templates.values()]))
+    if sides > 1 and "repeats" not in study.model_fields_set:
+        study = study.model_copy(update={"repeats": _REPEATS_TO_COMPARE})
     return study.model_copy(update={"options": _checked_options(study, place("options"))})
 
 

@@ -64,6 +64,7 @@ COUNTERS = Shape(
 EVIDENCE = Shape(
     r"\d+|server_cpus|server|load|backend|key_server|key-server|behind|generators|tlsspeed|cpus",
     r"edges|hosts|at_s|cpu_ticks|clock_khz|roles|processes|threads_ns|cpu_ns|memory_bytes",
+    r"took_s|thread_cpus|throttled_ns",
     r"user|nice|system|idle|iowait|irq|softirq|steal|traced|format|seed|interrupted",
     r"handshakes|resumed|wrong_group|requests|failed_handshakes|connections|threads|workers",
     r"total|window|started|completed|aborted|verified|errors|hello_retries|peak_open|peak_rss_kb",
