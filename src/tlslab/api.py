@@ -9,12 +9,12 @@ from pathlib import Path
 
 from tlslab.hosts.ssh import HostLostError
 from tlslab.measure.runs import Session, new_id, new_run, repeated_run, resumed_run
-from tlslab.measure.setup import Setup
 from tlslab.model.command import command_for
 from tlslab.model.errors import HostFaultError, InputError, TlslabError
 from tlslab.model.folder import Run, read_run
 from tlslab.model.progress import Progress
 from tlslab.model.study import Study
+from tlslab.plan.setup import Setup
 from tlslab.report import write_reports
 from tlslab.report.writing import refuse_lost_trials
 

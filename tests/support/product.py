@@ -14,9 +14,9 @@ from tlslab.hosts.claims import scratch_folder
 from tlslab.hosts.runtime import Launch, Mount, Root
 from tlslab.measure.equipment import equip
 from tlslab.measure.keys import Keyring
-from tlslab.measure.setup import Setup
 from tlslab.measure.sites import Sites
 from tlslab.measure.stage import Stage
+from tlslab.plan.setup import Setup
 
 CHECKOUT = Path(__file__).parents[2]
 #: The shortest study that still measures something.

@@ -26,7 +26,7 @@ from tlslab.model.run import HostFacts, RunInfo
 from tlslab.model.scenario import Scenario
 from tlslab.model.stack import Artifact, Manifest
 from tlslab.model.trial import LOWER_BOUND, Load, Negotiated, Performed, Trial
-from tlslab.model.written import load
+from tlslab.model.user_config import load
 
 SCENARIOS = ("rsa2k", "x25519mlkem768-rsa2k", "mlkem768-mldsa65", "mlkem768-fndsa512")
 CPU_US = {"X25519": 106, "ML-KEM-768": 38, "RSA-2048": 804, "ML-DSA-65": 1529, "Falcon-512": 301}

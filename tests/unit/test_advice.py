@@ -10,7 +10,7 @@ from product import CHECKOUT
 from tlslab import Study
 from tlslab.cli.app import app
 from tlslab.model.names import fold
-from tlslab.model.written import Written
+from tlslab.model.user_config import UserConfig
 
 FLAG = r"(?<![\w-])--[a-z][a-z0-9-]*"
 PACKAGE = CHECKOUT / "src/tlslab"
@@ -32,7 +32,7 @@ def keys(model):
 COMMANDS = dict(commands(typer.main.get_command(app)))
 ANY_FLAG = set().union(*COMMANDS.values())
 MEASURING = COMMANDS["tlslab run"] | COMMANDS["tlslab speed"]
-KEYS = {fold(spelling) for key in keys(Written) for spelling in (key, key.removesuffix("_s"))}
+KEYS = {fold(spelling) for key in keys(UserConfig) for spelling in (key, key.removesuffix("_s"))}
 
 
 def sentences(path):

@@ -13,7 +13,7 @@ from tlslab.hosts.runtime import Launch, Root
 from tlslab.measure.support import probe_of
 from tlslab.model.engine import Engine
 from tlslab.model.paths import data_root
-from tlslab.model.written import load
+from tlslab.model.user_config import load
 
 PROBE = probe_of(load(Engine, data_root() / "engines/gpu/engine.toml", name="gpu"))
 VERSION = "580.65.06"

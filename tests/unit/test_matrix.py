@@ -5,10 +5,10 @@ from typer.testing import CliRunner
 
 from tlslab import InputError, load_study
 from tlslab.cli.app import app
-from tlslab.measure.setup import Setup
 from tlslab.measure.sites import Sites
 from tlslab.measure.support import refusal
 from tlslab.model.command import command_for
+from tlslab.plan.setup import Setup
 
 
 def planned(**settings):

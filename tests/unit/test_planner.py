@@ -7,10 +7,10 @@ import pytest
 
 from tlslab import Trial, load_study
 from tlslab.analysis.cells import RATE, group_trials
-from tlslab.measure.planner import Planner
-from tlslab.measure.setup import Setup
 from tlslab.measure.steady import is_steady
 from tlslab.model.histogram import Histogram
+from tlslab.plan.planner import Planner
+from tlslab.plan.setup import Setup
 
 
 def plain(step):

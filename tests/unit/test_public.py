@@ -9,13 +9,13 @@ from synthetic import synthetic_run, write_run
 
 from tlslab.analysis import summarise
 from tlslab.importing import import_csv
-from tlslab.measure.setup import Setup
 from tlslab.model.causes import Cause
 from tlslab.model.folder import Run, read_run
 from tlslab.model.run import HostFacts, Nic
 from tlslab.model.stack import Artifact, Package
 from tlslab.model.study import load_study
 from tlslab.model.trial import Negotiated, Performed
+from tlslab.plan.setup import Setup
 from tlslab.report.public import public_run
 from tlslab.report.public_words import version
 from tlslab.report.site import publish_runs

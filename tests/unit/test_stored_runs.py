@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from tlslab import read_run, summarise
-from tlslab.measure.planner import Planner
-from tlslab.measure.setup import Setup
+from tlslab.plan.planner import Planner
+from tlslab.plan.setup import Setup
 from tlslab.report import write_reports
 
 RUNS = sorted((Path(__file__).parents[1] / "fixtures/runs").iterdir())

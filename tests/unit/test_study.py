@@ -5,8 +5,8 @@ from typer.testing import CliRunner
 
 from tlslab import InputError, load_study
 from tlslab.cli.app import app
-from tlslab.measure.setup import Setup
 from tlslab.model.command import command_for
+from tlslab.plan.setup import Setup
 
 
 def written(tmp_path, text, name="study.toml", encoding="utf-8"):

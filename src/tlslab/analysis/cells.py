@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tlslab.analysis.estimates import allowing_for_spells, estimate, typical_spread
 from tlslab.analysis.format_1 import judged_again
 from tlslab.analysis.metrics import COSTS, RATE, RATES, cores_of, cpu_metric, rate_metric, value_of
-from tlslab.model.cell import Cell, Factor
+from tlslab.model.cell import Cell, FactorValue
 from tlslab.model.run import HostFacts
 from tlslab.model.summary import CellStatus, Estimate
 from tlslab.model.trial import DISTURBED, LOST, LOWER_BOUND, MEASURED, RETRIED, STATUSES, Trial
@@ -130,7 +130,7 @@ def _decide(group: Group) -> None:
 
 
 def _share_spreads(groups: Iterable[Group]) -> None:
-    pools: dict[tuple[Factor | None, ...], _Pool] = defaultdict(_Pool)
+    pools: dict[tuple[FactorValue | None, ...], _Pool] = defaultdict(_Pool)
     for group in groups:
         cell = group.cell
         if group.used and "imported" not in group.used[0].notes:
@@ -139,7 +139,7 @@ def _share_spreads(groups: Iterable[Group]) -> None:
 
 
 def _time_the_watch(groups: Iterable[Group], hosts: Mapping[str, HostFacts]) -> None:
-    machines: dict[tuple[Factor | None, str], list[Group]] = defaultdict(list)
+    machines: dict[tuple[FactorValue | None, str], list[Group]] = defaultdict(list)
     for group in groups:
         machines[group.cell.factors.get("run"), group.cell.text("host")].append(group)
     for (_, name), there in machines.items():

@@ -15,7 +15,7 @@ from tlslab.analysis.compare_statistics import (
     stated_drift,
 )
 from tlslab.analysis.history import RUNS_NEEDED, Drift, drift_of, timelines
-from tlslab.model.cell import HANDSHAKE, Factor
+from tlslab.model.cell import HANDSHAKE, FactorValue
 from tlslab.model.errors import InputError
 from tlslab.model.folder import Run
 from tlslab.model.names import pick
@@ -128,7 +128,7 @@ def _choose(run: Run, factor: str, known: list[str], asked: Sequence[str]) -> tu
 
 
 def _interleaved(
-    samples: list[Sample], factor: str, old: Factor, new: Factor, threshold: float
+    samples: list[Sample], factor: str, old: FactorValue, new: FactorValue, threshold: float
 ) -> Comparison:
     matches = match(side_of(samples, factor, old), side_of(samples, factor, new))
     pairs = [plan(before, after, across_hosts=False) for before, after in matches]

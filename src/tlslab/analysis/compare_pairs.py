@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from tlslab.analysis.compare_result import Verdict
 from tlslab.analysis.compare_samples import CPU_TIMES, P50, P99, Sample
 from tlslab.analysis.metrics import RATE
-from tlslab.model.cell import Factor
+from tlslab.model.cell import FactorValue
 
 #: Offered rates that differ by less than this share count as equal.
 _EQUAL_RATES = 0.005
@@ -60,7 +60,7 @@ def match(old: list[Sample], new: list[Sample]) -> list[tuple[Sample | None, Sam
     return [*matched, *((sample, None) for sample in left.values())]
 
 
-def side_of(samples: list[Sample], factor: str, value: Factor) -> list[Sample]:
+def side_of(samples: list[Sample], factor: str, value: FactorValue) -> list[Sample]:
     chosen = (sample for sample in samples if sample.cell[factor] == value)
     return [replace(sample, cell=sample.cell.without(factor)) for sample in chosen]
 

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from tlslab.model.cell import DEFAULTS, HANDSHAKE, OPTION, Cell, Factor
+from tlslab.model.cell import DEFAULTS, HANDSHAKE, OPTION, Cell, FactorValue
 from tlslab.model.summary import CellSummary, Estimate
 
 #: Where a cell was measured. `run` is a factor only on a page of several runs.
@@ -111,7 +111,7 @@ def listed(items: Iterable[str]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def factor_of(cell: Cell, name: str) -> Factor | None:
+def factor_of(cell: Cell, name: str) -> FactorValue | None:
     """None for a factor that this kind of cell does not have."""
     if name in cell.factors:
         return cell.factors[name]
@@ -248,14 +248,14 @@ class Namer:
 
 def _varies(name: str, cells: Sequence[Cell]) -> bool:
     """A run's name already tells its host and stack, unless it has several."""
-    values: dict[tuple[Factor | None, ...], set[Factor | None]] = defaultdict(set)
+    values: dict[tuple[FactorValue | None, ...], set[FactorValue | None]] = defaultdict(set)
     for cell in cells:
         within = cell.factors.get("run") if name in ("host", "stack") else None
         values[within, None if name in PLACE else cell.kind].add(factor_of(cell, name))
     return any(len(seen) > 1 for seen in values.values())
 
 
-def _phrase(name: str, value: Factor) -> str:
+def _phrase(name: str, value: FactorValue) -> str:
     if name == "backend":
         return _BACKENDS.get(str(value), f"{name}={value}")
     if not isinstance(value, str):

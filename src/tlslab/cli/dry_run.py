@@ -3,14 +3,14 @@
 from rich.table import Table
 
 from tlslab.cli.console import duration_text, results_console
-from tlslab.measure.planner import Planner
 from tlslab.measure.runner import expected_seconds
-from tlslab.measure.setup import Setup
 from tlslab.measure.sites import Sites, open_sites
 from tlslab.measure.stacks import named_stacks
 from tlslab.measure.support import allocation, refusal
 from tlslab.model.folder import Run
 from tlslab.model.primitive import caveat_of
+from tlslab.plan.planner import Planner
+from tlslab.plan.setup import Setup
 
 
 def show_plan(setup: Setup, begun: Run | None = None) -> None:

@@ -7,12 +7,12 @@ from rich.table import Table
 
 from tlslab.cli.console import results_console
 from tlslab.generators import GENERATORS
-from tlslab.measure.setup import Setup
 from tlslab.measure.sites import Sites
 from tlslab.measure.support import refusal, taken_over
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.primitive import CAVEATS, PRIMITIVES
 from tlslab.model.study import load_study
+from tlslab.plan.setup import Setup
 from tlslab.servers import SERVERS
 
 OwnEngines = Annotated[

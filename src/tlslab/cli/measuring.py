@@ -11,12 +11,12 @@ from tlslab import api
 from tlslab.analysis import summarise
 from tlslab.cli.console import ConsoleProgress, results_console
 from tlslab.cli.dry_run import show_plan
-from tlslab.measure.setup import Setup
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.errors import InputError
 from tlslab.model.folder import Run, read_run
 from tlslab.model.study import Study, load_study
 from tlslab.model.trial import MEASURED
+from tlslab.plan.setup import Setup
 from tlslab.report import results_table
 from tlslab.stack import open_stack
 

@@ -11,10 +11,10 @@ from tlslab.cli.console import ConsoleProgress
 from tlslab.cli.measuring import Many, flag
 from tlslab.cli.stack import Locked, MirrorUrl
 from tlslab.hosts.choice import RUNTIMES
-from tlslab.measure.setup import Setup
 from tlslab.model.errors import InputError
 from tlslab.model.folder import read_run
 from tlslab.model.names import pick
+from tlslab.plan.setup import Setup
 
 
 def run(

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tlslab.hosts.host import Host
-from tlslab.model.cell import Factor
+from tlslab.model.cell import FactorValue
 
-Options = Mapping[str, Factor]
+Options = Mapping[str, FactorValue]
 
 
 @dataclass(frozen=True)

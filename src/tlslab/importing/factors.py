@@ -8,19 +8,19 @@ from functools import partial
 from tlslab.importing.columns import is_factor
 from tlslab.importing.numbers import core_count
 from tlslab.importing.table import Row, Table
-from tlslab.model.cell import DEFAULTS, OPTION, Factor
+from tlslab.model.cell import DEFAULTS, OPTION, FactorValue
 from tlslab.model.names import fold
 from tlslab.model.paths import data_root
 from tlslab.model.quantities import rate, share, size_bytes
 from tlslab.model.scenario import BUILT_IN, Scenario
 from tlslab.model.study import GENERATORS, SERVERS
 
-Pairs = tuple[tuple[str, Factor], ...]
+Pairs = tuple[tuple[str, FactorValue], ...]
 
 UNKNOWN = "unknown"
 MAX_NAME_LETTERS = 200
 #: What a file does not say of these is unknown, and not tlslab's default.
-_ALWAYS_STATED: dict[str, Factor] = dict.fromkeys(
+_ALWAYS_STATED: dict[str, FactorValue] = dict.fromkeys(
     ("scenario", "engine", "server", "generator"), UNKNOWN
 )
 _RESUMED = dict.fromkeys(("no", "false", "full", "none"), "0") | dict.fromkeys(
@@ -48,7 +48,7 @@ class Factors:
         self._spelled = {(column, name): name for column in ours for name in ours[column]}
         self._spelled |= {(column, str(name)): str(name) for column, name in DEFAULTS.items()}
         self._read: dict[tuple[str | None, ...], Pairs] = {}
-        self._readers: dict[str, Callable[[str], Factor]] = {
+        self._readers: dict[str, Callable[[str], FactorValue]] = {
             "cores": core_count,
             "threads_per_core": partial(_count, most=8),
             "requests": partial(_count, most=100_000),
@@ -64,7 +64,7 @@ class Factors:
             self._read[written] = tuple(self._of(row).items())
         return self._read[written]
 
-    def _of(self, row: Row) -> dict[str, Factor]:
+    def _of(self, row: Row) -> dict[str, FactorValue]:
         given = {column: self._value(row, column) for column in self.columns if row[column]}
         stated = {
             name: value
@@ -79,7 +79,7 @@ class Factors:
         key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         return self._spelled.setdefault((column, key), name)
 
-    def _value(self, row: Row, column: str) -> Factor:
+    def _value(self, row: Row, column: str) -> FactorValue:
         text = row[column]
         if len(text) > MAX_NAME_LETTERS:
             raise self._table.error(
@@ -116,7 +116,7 @@ def _resumed(text: str, in_percent: bool) -> float:
     return share(_RESUMED.get(fold(text), number), whole=True)
 
 
-def _option(text: str) -> Factor:
+def _option(text: str) -> FactorValue:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     if re.fullmatch(r"-?\d{1,18}(\.\d+)?", text):

@@ -12,9 +12,9 @@ from tlslab.hosts.ssh import HostKeyError, HostLostError, SshHost
 from tlslab.hosts.ssh_options import route_to
 from tlslab.hosts.together import together
 from tlslab.measure.checkup import engine_findings, host_findings
-from tlslab.measure.setup import Setup
 from tlslab.model.errors import TlslabError
 from tlslab.model.lab import Lab
+from tlslab.plan.setup import Setup
 
 #: A host's findings by heading. Those under READINESS decide whether it can take part in a run.
 Sections = dict[str, list[Finding]]

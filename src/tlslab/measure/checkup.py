@@ -6,7 +6,6 @@ from tlslab.hosts.facts import read_facts
 from tlslab.hosts.host import Host
 from tlslab.hosts.probe import Finding
 from tlslab.hosts.topology import read_cores
-from tlslab.measure.setup import Setup
 from tlslab.measure.support import (
     generator_source,
     outside_path,
@@ -14,6 +13,7 @@ from tlslab.measure.support import (
     probe_of,
 )
 from tlslab.model.engine import Engine
+from tlslab.plan.setup import Setup
 
 
 def host_findings(host: Host) -> list[Finding]:

@@ -13,8 +13,6 @@ from tlslab.hosts.runtime import Mount
 from tlslab.hosts.site import Site
 from tlslab.hosts.topology import Allocation
 from tlslab.measure.observation import KEY_SERVER
-from tlslab.measure.refusal import Refusal
-from tlslab.measure.setup import Setup
 from tlslab.measure.sites import Sites
 from tlslab.measure.support import (
     allocate_on,
@@ -25,9 +23,11 @@ from tlslab.measure.support import (
     probe_of,
     taken_over,
 )
-from tlslab.model.cell import PRIMITIVE, Cell, Factor
+from tlslab.model.cell import PRIMITIVE, Cell, FactorValue
 from tlslab.model.engine import Engine, fill
+from tlslab.model.refusal import Refusal
 from tlslab.model.stack import Artifact, Stack
+from tlslab.plan.setup import Setup
 from tlslab.servers import SERVERS
 from tlslab.servers.openssl import LoadedModule
 
@@ -41,7 +41,7 @@ class Equipment:
     site: Site
     allocation: Allocation
     access: Access
-    options: Mapping[str, Factor]
+    options: Mapping[str, FactorValue]
     #: The generator's hosts, each with its CPUs.
     loaders: Mapping[Site, Sequence[int]] = field(default_factory=dict)
     server_program: str = ""

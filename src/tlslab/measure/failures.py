@@ -4,8 +4,8 @@ import re
 
 from tlslab.generators.base import NO_CLIENT_CERTIFICATE
 from tlslab.measure.observation import Observation
-from tlslab.measure.refusal import Refusal
 from tlslab.model.causes import Cause
+from tlslab.model.refusal import Refusal
 
 #: A single one of these shows that something else was measured. The first ones name both sides.
 WRONG = (

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from tlslab.measure.failures import CLIENT_LIMITS, WRONG, refusal_for
 from tlslab.measure.observation import Observation, Watched
-from tlslab.measure.refusal import Refusal
 from tlslab.model.causes import Cause
+from tlslab.model.refusal import Refusal
 
 #: Of connections that may fail, and of an open loop's arrivals that may be missed.
 TOLERATED = 0.01

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import cache
 
 from tlslab.hosts.process import Finished, last_words
-from tlslab.measure.refusal import Refusal
 from tlslab.measure.stage import Stage
 from tlslab.model.causes import Cause
+from tlslab.model.refusal import Refusal
 from tlslab.model.scenario import CIPHERS, GROUPS, SIGNATURES, Scenario
 from tlslab.model.trial import Negotiated
 from tlslab.servers.base import KEYS_FOLDER

@@ -12,9 +12,9 @@ from tlslab.hosts.site import Site
 from tlslab.measure.attribution import Trace
 from tlslab.measure.counters import sum_counters
 from tlslab.measure.equipment import Equipment
-from tlslab.measure.refusal import Refusal
 from tlslab.model.causes import Cause
 from tlslab.model.engine import fill
+from tlslab.model.refusal import Refusal
 from tlslab.model.stack import Stack
 from tlslab.servers.base import KEYS_FOLDER, TRIAL_FOLDER
 from tlslab.servers.openssl import openssl_config

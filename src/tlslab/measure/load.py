@@ -15,12 +15,12 @@ from tlslab.hosts.site import Site
 from tlslab.hosts.sockets import free_ports, is_this_machine, listen_overflows
 from tlslab.hosts.together import together
 from tlslab.measure.observation import KEY_SERVER, Observation, Placement
-from tlslab.measure.refusal import Refusal
 from tlslab.measure.shares import join_outcomes, split_job
 from tlslab.measure.stage import Stage
 from tlslab.measure.steady import is_steady
 from tlslab.measure.window import TrialWindow
 from tlslab.model.causes import Cause
+from tlslab.model.refusal import Refusal
 from tlslab.model.trial import Load
 from tlslab.servers.base import KEYS_FOLDER, TRIAL_FOLDER, ServerCounts
 

@@ -13,10 +13,10 @@ from tlslab.measure.handshake import Witnessed, check_handshake
 from tlslab.measure.load import job_for, make_load
 from tlslab.measure.metrics import metrics_of
 from tlslab.measure.observation import Observation
-from tlslab.measure.refusal import Refusal
 from tlslab.measure.stage import Stage
 from tlslab.model.causes import Cause
 from tlslab.model.engine import OPENSSL
+from tlslab.model.refusal import Refusal
 from tlslab.model.trial import Load, Trial
 from tlslab.servers import SERVERS
 

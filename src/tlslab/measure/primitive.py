@@ -17,8 +17,6 @@ from tlslab.measure.launcher import stopped
 from tlslab.measure.limits import BUSY, REMEDIES, disturbance, throttling
 from tlslab.measure.metrics import host_metrics, rounded
 from tlslab.measure.observation import Placement, Watched
-from tlslab.measure.planner import Step
-from tlslab.measure.refusal import Refusal
 from tlslab.measure.stage import Stage
 from tlslab.measure.support import probe_of
 from tlslab.measure.verdict import host_notes
@@ -26,7 +24,9 @@ from tlslab.measure.window import TrialWindow
 from tlslab.model.catalogue import BASELINE
 from tlslab.model.causes import Cause
 from tlslab.model.engine import Engine
+from tlslab.model.refusal import Refusal
 from tlslab.model.trial import DISTURBED, LOWER_BOUND, LimitedBy, Performed, Trial
+from tlslab.plan.planner import Step
 
 _INTERVAL_S = 0.05
 #: The slowest operation, an SLH-DSA signature, takes seconds.

@@ -16,11 +16,8 @@ from tlslab.hosts.ssh import HostLostError
 from tlslab.hosts.together import together
 from tlslab.measure.equipment import equip
 from tlslab.measure.keys import Keyring, Keys
-from tlslab.measure.planner import Planner, Step
 from tlslab.measure.preflight import preflight
 from tlslab.measure.primitive import preflight_primitive, timed_primitive
-from tlslab.measure.refusal import Refusal
-from tlslab.measure.setup import Setup
 from tlslab.measure.sites import Sites
 from tlslab.measure.stage import Stage
 from tlslab.measure.support import refusal
@@ -30,9 +27,12 @@ from tlslab.model.cell import HANDSHAKE, Cell
 from tlslab.model.errors import HostFaultError
 from tlslab.model.folder import RunWriter
 from tlslab.model.progress import Progress
+from tlslab.model.refusal import Refusal
 from tlslab.model.stack import Stack
 from tlslab.model.study import Study
 from tlslab.model.trial import DISTURBED, MEASURED, Purpose, Status, Trial
+from tlslab.plan.planner import Planner, Step
+from tlslab.plan.setup import Setup
 
 _KEPT = (".log", ".cfg", ".conf", ".cnf", ".lua", ".js")
 _MOST_LOG_BYTES = 1 << 20

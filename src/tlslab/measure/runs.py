@@ -11,10 +11,7 @@ from pathlib import Path
 from tlslab.hosts.claims import scratch_folder
 from tlslab.hosts.together import together
 from tlslab.measure.equipment import equip, outside_artifacts
-from tlslab.measure.planner import Planner
-from tlslab.measure.refusal import Refusal
 from tlslab.measure.runner import Runner
-from tlslab.measure.setup import Setup
 from tlslab.measure.sites import Sites, open_sites
 from tlslab.measure.stacks import named_stacks, same_stacks, stacks_for
 from tlslab.measure.support import refusal
@@ -22,9 +19,12 @@ from tlslab.model.cell import Cell
 from tlslab.model.errors import InputError
 from tlslab.model.folder import RunWriter, append_to_run, create_run, read_run, refuse_used
 from tlslab.model.progress import Progress
+from tlslab.model.refusal import Refusal
 from tlslab.model.run import HostFacts, RunInfo
 from tlslab.model.stack import Artifact, Stack
 from tlslab.model.trial import Trial
+from tlslab.plan.planner import Planner
+from tlslab.plan.setup import Setup
 
 _SAME_HOST = ("machine_id", "fingerprint", "usable_cpus", "kernel", "governor", "turbo", "runtime")
 _TARGET_CAVEAT = (

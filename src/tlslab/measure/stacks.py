@@ -9,14 +9,14 @@ from tlslab.hosts.claims import scratch_folder
 from tlslab.hosts.runtime import Runtime
 from tlslab.hosts.site import Site
 from tlslab.hosts.together import together
-from tlslab.measure.matrix import stack_keys
-from tlslab.measure.setup import Setup, recipe_folders
 from tlslab.measure.sites import Sites
 from tlslab.measure.support import parts_to_build, refusal, uses_nix
 from tlslab.model.cell import PRIMITIVE, Cell
 from tlslab.model.errors import InputError
 from tlslab.model.progress import Progress
 from tlslab.model.stack import Manifest, Stack
+from tlslab.plan.matrix import stack_keys
+from tlslab.plan.setup import Setup, recipe_folders
 from tlslab.stack import ensure_stack, open_stack
 from tlslab.stack.archive import export_stack
 

@@ -17,12 +17,12 @@ from tlslab.measure.behind import START_PATIENCE_S, start_backend, start_key_ser
 from tlslab.measure.equipment import Equipment
 from tlslab.measure.launcher import Launcher, stopped, write_config
 from tlslab.measure.observation import BACKEND, KEY_SERVER
-from tlslab.measure.refusal import Refusal
-from tlslab.measure.setup import Setup
 from tlslab.model.causes import Cause
 from tlslab.model.cell import Cell
 from tlslab.model.engine import fill
+from tlslab.model.refusal import Refusal
 from tlslab.model.stack import Stack
+from tlslab.plan.setup import Setup
 from tlslab.servers import SERVERS
 from tlslab.servers.base import KEYS_FOLDER, ServerCounts, Serving
 from tlslab.servers.openssl import LoadedModule, openssl_config

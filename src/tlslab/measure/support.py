@@ -17,14 +17,14 @@ from tlslab.hosts.probe import Probe
 from tlslab.hosts.site import Site
 from tlslab.hosts.topology import Allocation, allocate
 from tlslab.measure.observation import BACKEND, KEY_SERVER
-from tlslab.measure.refusal import Refusal
-from tlslab.measure.setup import Setup, recipe_folders
 from tlslab.measure.sites import Sites
 from tlslab.model.cell import HANDSHAKE, PRIMITIVE, Cell
 from tlslab.model.engine import OPENSSL, Engine, Module
 from tlslab.model.errors import InputError
 from tlslab.model.paths import typed_path
+from tlslab.model.refusal import Refusal
 from tlslab.model.scenario import BUILT_IN, GROUPS
+from tlslab.plan.setup import Setup, recipe_folders
 from tlslab.servers import SERVERS
 from tlslab.servers.base import Server
 from tlslab.stack.recipe import known_parts

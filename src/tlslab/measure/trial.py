@@ -21,15 +21,15 @@ from tlslab.measure.limits import BUSY
 from tlslab.measure.load import job_for, make_load
 from tlslab.measure.metrics import metrics_of
 from tlslab.measure.observation import Observation
-from tlslab.measure.planner import Step
-from tlslab.measure.search import holds_objective
 from tlslab.measure.stage import Stage
 from tlslab.measure.support import probe_of
 from tlslab.measure.verdict import judge
-from tlslab.measure.window_length import LONGEST_S, needed_s, too_short
 from tlslab.model.causes import Cause
 from tlslab.model.scenario import Scenario
 from tlslab.model.trial import DISTURBED, LOWER_BOUND, MEASURED, Trial
+from tlslab.plan.planner import Step
+from tlslab.plan.search import holds_objective
+from tlslab.plan.window_length import LONGEST_S, needed_s, too_short
 
 #: A search needs only to tell one load from the next.
 CALIBRATION_S = 0.4

@@ -9,7 +9,7 @@ from tlslab.model.files import read_toml
 from tlslab.model.names import fold, pick
 from tlslab.model.paths import data_root, typed_path
 from tlslab.model.scenario import Scenario
-from tlslab.model.written import load
+from tlslab.model.user_config import load
 
 #: The engine with no module: OpenSSL's default provider, which does whatever nothing else does.
 BASELINE = "openssl"

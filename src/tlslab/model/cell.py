@@ -6,11 +6,11 @@ from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict
 
-Factor = bool | int | float | str
+FactorValue = bool | int | float | str
 
 #: A factor at its default is left out of a cell's id, so a new factor renames no old cell.
 #: An engine option is the factor `option.NAME`, and is present only when a study sets it.
-DEFAULTS: dict[str, Factor] = {
+DEFAULTS: dict[str, FactorValue] = {
     "server": "haproxy",
     "generator": "tlsload",
     "chain": "self-signed",
@@ -45,7 +45,7 @@ class Cell(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     kind: str = HANDSHAKE
-    factors: dict[str, Factor]
+    factors: dict[str, FactorValue]
 
     @cached_property
     def id(self) -> str:
@@ -53,7 +53,7 @@ class Cell(BaseModel):
         text = json.dumps([self.kind, chosen], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:12]
 
-    def __getitem__(self, factor: str) -> Factor:
+    def __getitem__(self, factor: str) -> FactorValue:
         return self.factors[factor] if factor in self.factors else DEFAULTS[factor]
 
     def text(self, factor: str) -> str:
@@ -64,10 +64,10 @@ class Cell(BaseModel):
         return int(self["cores"])
 
     @property
-    def options(self) -> dict[str, Factor]:
+    def options(self) -> dict[str, FactorValue]:
         return {k.removeprefix(OPTION): v for k, v in self.factors.items() if k.startswith(OPTION)}
 
-    def changed(self, **factors: Factor) -> "Cell":
+    def changed(self, **factors: FactorValue) -> "Cell":
         return Cell(kind=self.kind, factors=self.factors | factors)
 
     def without(self, *factors: str) -> "Cell":

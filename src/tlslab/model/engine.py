@@ -6,11 +6,11 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from tlslab.model.cell import Factor
+from tlslab.model.cell import FactorValue
 from tlslab.model.names import pick
 from tlslab.model.primitive import OPERATIONS
 from tlslab.model.scenario import Algorithm, Sentence, one_of
-from tlslab.model.written import Beside, Word, Written
+from tlslab.model.user_config import RelativePath, UserConfig, Word
 
 OPENSSL = "openssl"
 
@@ -25,14 +25,14 @@ def _config_value(text: str) -> str:
 Value = Annotated[str, AfterValidator(_config_value)]
 
 
-class Option(Written):
+class Option(UserConfig):
     """A setting that a study can sweep. Its values have the type of its default."""
 
-    default: Factor
-    choices: tuple[Factor, ...] = ()
+    default: FactorValue
+    choices: tuple[FactorValue, ...] = ()
     help: Sentence = ""
 
-    def accept(self, value: Factor) -> Factor:
+    def accept(self, value: FactorValue) -> FactorValue:
         text = str(value).strip()
         if self.choices:
             return pick(text, {str(choice): choice for choice in self.choices}, "value")
@@ -46,7 +46,7 @@ class Option(Written):
         return type(self.default)(text)
 
 
-class Module(Written):
+class Module(UserConfig):
     """The shared object that does the work: a provider, or with `legacy_engine` an ENGINE."""
 
     #: The provider's name in openssl.cnf, or the ENGINE's id.
@@ -55,7 +55,7 @@ class Module(Written):
     #: Where it is looked for, in this order: the path that an environment variable holds, a file
     #: of the user's, a module of the stack.
     setting: Word | None = None
-    path: Beside | None = None
+    path: RelativePath | None = None
     in_stack: Value | None = None
     #: Said when it is found in none of them.
     how_to_get: Sentence = ""
@@ -66,7 +66,7 @@ class Module(Written):
     companion_settings: dict[Word, Value] = {}
 
 
-class Evidence(Written):
+class Evidence(UserConfig):
     #: Functions that the module calls only when it really does the work, by algorithm. Where an
     #: algorithm has some, preflight credits the engine only if one of them was called.
     witnesses: dict[Algorithm, tuple[Word, ...]] = {}
@@ -74,7 +74,7 @@ class Evidence(Written):
     counter_files: bool = False
 
 
-class KeyServer(Written):
+class KeyServer(UserConfig):
     """The program that holds the private key, for an engine whose module sends signing to it.
 
     The engine's options `key_engine`, `key_cores`, `key_jobs` and `fallback` set it up.
@@ -83,7 +83,7 @@ class KeyServer(Written):
     program: Word
 
 
-class Engine(Written):
+class Engine(UserConfig):
     name: Word
     summary: Sentence = ""
     #: The algorithms that it may take over from its companion.
@@ -113,7 +113,7 @@ class Engine(Written):
     options: dict[Word, Option] = {}
     evidence: Evidence = Evidence()
     #: A Python file that defines `probe`, a `tlslab.Probe`.
-    probe: Beside | None = None
+    probe: RelativePath | None = None
     #: Notes that every result of this engine carries, such as "emulated".
     notes: tuple[Word, ...] = ()
 
@@ -127,12 +127,12 @@ class Engine(Written):
             raise ValueError(f"[key_server] needs [options.{missing[0]}], with a default. Add it.")
         return self
 
-    def settled(self, options: Mapping[str, Factor]) -> dict[str, Factor]:
+    def settled(self, options: Mapping[str, FactorValue]) -> dict[str, FactorValue]:
         """Every option's value: the given one, or its default."""
         return {name: options.get(name, option.default) for name, option in self.options.items()}
 
 
-def fill(value: str, options: Mapping[str, Factor]) -> str:
+def fill(value: str, options: Mapping[str, FactorValue]) -> str:
     """`value` with each `{name}` replaced by that option. Truth values become 1 and 0."""
 
     def replacement(match: re.Match[str]) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from tlslab.model.scenario import one_of
-from tlslab.model.written import Beside, Word, Written, load
+from tlslab.model.user_config import RelativePath, UserConfig, Word, load
 
 
 def _matching(pattern: str, form: str) -> AfterValidator:
@@ -37,23 +37,23 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 Price = Annotated[float, Field(ge=0)]
 
 
-class Ssh(Written):
+class Ssh(UserConfig):
     """What is not given here comes from the user's own ssh configuration."""
 
     user: Word | None = None
     port: Port | None = None
-    identity_file: Beside | None = None
-    config: Beside | None = None
+    identity_file: RelativePath | None = None
+    config: RelativePath | None = None
     jump: Jump | None = None
     #: For hosts that the user's ssh does not know. By default LAB.known_hosts, beside the file.
-    known_hosts: Beside | None = None
+    known_hosts: RelativePath | None = None
     #: Whether a host that nobody knows is added to that file. A changed key is always refused.
     accept_new: bool = True
     #: A host that is silent for so many seconds is lost.
     patience: Annotated[int, Field(ge=2, le=600)] = 20
 
 
-class LabHost(Written):
+class LabHost(UserConfig):
     role: Annotated[
         Literal["server", "load", "key-server"], one_of("role", "server", "load", "key-server")
     ]
@@ -68,7 +68,7 @@ class LabHost(Written):
     price_per_hour: Price | None = None
 
 
-class Lab(Written):
+class Lab(UserConfig):
     name: Word
     ssh: Ssh = Ssh()
     hosts: dict[Word, LabHost]

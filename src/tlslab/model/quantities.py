@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from tlslab.model.cell import Factor
+from tlslab.model.cell import FactorValue
 from tlslab.model.names import fold
 
 MAX_CORES = 4096
@@ -154,11 +154,11 @@ def address(text: str) -> str:
     return match[0]
 
 
-def offered_rates(value: Any) -> list[Factor]:
+def offered_rates(value: Any) -> list[FactorValue]:
     return list(dict.fromkeys(map(rate, numbers(value))))
 
 
-def rate(value: Any) -> Factor:
+def rate(value: Any) -> FactorValue:
     text = str(value).strip().lower().removesuffix("/s").strip()
     if text in ("peak", "highest"):
         return text

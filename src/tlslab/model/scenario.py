@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from tlslab.model.names import fold, pick
 from tlslab.model.primitive import PRIMITIVES, algorithm_named, caveat_of
 from tlslab.model.quantities import Bytes, Portion, Whole, address
-from tlslab.model.written import Word, Written
+from tlslab.model.user_config import UserConfig, Word
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ Chain = Annotated[
 Sentence = Annotated[str, AfterValidator(_one_line)]
 
 
-class Scenario(Written):
+class Scenario(UserConfig):
     name: Word
     summary: Sentence = ""
     aliases: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from tlslab.model.catalogue import Catalogue
-from tlslab.model.cell import Factor
+from tlslab.model.cell import FactorValue
 from tlslab.model.errors import InputError
 from tlslab.model.files import read_toml
 from tlslab.model.names import fold, pick
@@ -38,7 +38,7 @@ from tlslab.model.scenario import (
     Sentence,
     one_of,
 )
-from tlslab.model.written import Beside, Written, validate
+from tlslab.model.user_config import RelativePath, UserConfig, validate
 
 MAX_TRIALS = 100_000
 MAX_CONNECTIONS = 100_000
@@ -82,7 +82,7 @@ _Operation = Annotated[str, one_of("operation", *OPERATIONS)]
 _Workers = Annotated[str, one_of("kind of workers", "threads", "processes")]
 
 
-class Study(Written):
+class Study(UserConfig):
     """See docs/studies.md for each key. `load_study` makes one from a file and from settings."""
 
     title: Sentence | None = None
@@ -101,10 +101,10 @@ class Study(Written):
     ] = None
     threads_per_core: Annotated[tuple[Annotated[Whole, Field(ge=1, le=8)], ...], Numbers] = (1,)
     chains: Annotated[tuple[Chain, ...], Listed] | None = None
-    rates: Annotated[tuple[Factor, ...], BeforeValidator(offered_rates)] = ("peak",)
+    rates: Annotated[tuple[FactorValue, ...], BeforeValidator(offered_rates)] = ("peak",)
     #: By engine and option, the values to sweep.
     options: dict[
-        str, dict[str, Annotated[tuple[Factor, ...], _OneOrMore, Field(min_length=1)]]
+        str, dict[str, Annotated[tuple[FactorValue, ...], _OneOrMore, Field(min_length=1)]]
     ] = {}
     stacks: Annotated[tuple[Annotated[str, AfterValidator(_stack)], ...], Listed] = ("default",)
 
@@ -148,11 +148,13 @@ class Study(Written):
 
     runtime: Annotated[str, one_of("runtime", "auto", "docker", "local")] = "auto"
     #: By server. Each of several gives cells of its own.
-    templates: dict[Server, Annotated[tuple[Beside, ...], _OneOrMore, Field(min_length=1)]] = {}
+    templates: dict[
+        Server, Annotated[tuple[RelativePath, ...], _OneOrMore, Field(min_length=1)]
+    ] = {}
     target: Annotated[str, AfterValidator(address)] | None = None
     #: The name in the hello and the request. None: the target's own, unless it is an address.
     server_name: Annotated[str, AfterValidator(_server_name)] | None = None
-    lab: Beside | None = None
+    lab: RelativePath | None = None
     force: bool = False
     locked: bool = False
     price_per_hour: Annotated[float, Field(gt=0)] | None = None
@@ -268,12 +270,12 @@ def _resolved(data: dict[str, Any], path: Path, given: Mapping[str, Any]) -> dic
     return {key: getattr(keys, key) for key in keys.model_fields_set if key not in given}
 
 
-def _checked_options(study: Study, place: str) -> dict[str, dict[str, tuple[Factor, ...]]]:
+def _checked_options(study: Study, place: str) -> dict[str, dict[str, tuple[FactorValue, ...]]]:
     engines = {engine.name: engine for engine in map(Catalogue().engine, study.engines or ())}
     keyed = [o.get(n, ()) for o in study.options.values() for n in o if fold(n) == "keyengine"]
     behind = {fold(str(name)) for names in keyed for name in names}
     engines = {n: e for n, e in Catalogue().engines.items() if fold(n) in behind} | engines
-    checked: dict[str, dict[str, tuple[Factor, ...]]] = {}
+    checked: dict[str, dict[str, tuple[FactorValue, ...]]] = {}
     for engine_name, options in study.options.items():
         key = engine_name
         try:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 from typing import Any
 
-from tlslab.model.cell import DEFAULTS, HANDSHAKE, OPTION, PRIMITIVE, SERVICE, Cell, Factor
+from tlslab.model.cell import DEFAULTS, HANDSHAKE, OPTION, PRIMITIVE, SERVICE, Cell, FactorValue
 from tlslab.model.primitive import OPERATIONS, PRIMITIVES
 from tlslab.model.run import RunInfo
 from tlslab.model.scenario import BUILT_IN, NO_BACKEND
@@ -67,7 +67,7 @@ class Names:
             self._cells[cell.id] = Cell(kind=kind, factors=factors)
         return self._cells[cell.id]
 
-    def option(self, name: str, value: Factor) -> Factor:
+    def option(self, name: str, value: FactorValue) -> FactorValue:
         """Free text may be a path, a login or a secret. What an engine offers to choose is not."""
         own_name = name.removeprefix("key_engine.")
         if _CODE.fullmatch(own_name) and not isinstance(value, bool):
@@ -83,7 +83,7 @@ class Names:
             *(choice for known in own for choice in known.get("choices", ())),
         ]
 
-    def _factor(self, name: str, value: Factor) -> tuple[str, Factor]:
+    def _factor(self, name: str, value: FactorValue) -> tuple[str, FactorValue]:
         if name in self._labels:
             return name, value
         if name == "host":
@@ -96,5 +96,5 @@ class Names:
             return name, self._checked(value, _FACTORS[name])
         return stand_in(name), self.hidden(value)
 
-    def _checked(self, value: Factor, allowed: Container[str]) -> Factor:
+    def _checked(self, value: FactorValue, allowed: Container[str]) -> FactorValue:
         return self.hidden(value) if among(value, allowed) is None else value

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from tlslab.hosts.runtime import Mount
 from tlslab.hosts.site import Site
-from tlslab.model.cell import Factor
+from tlslab.model.cell import FactorValue
 from tlslab.model.engine import OPENSSL
 from tlslab.model.scenario import Scenario
 
@@ -28,7 +28,7 @@ class Serving:
     cpus: Sequence[int]
     max_connections: int
     asynchronous: bool = False
-    options: Mapping[str, Factor] = field(default_factory=dict)
+    options: Mapping[str, FactorValue] = field(default_factory=dict)
     #: The names of the variables in its environment.
     environment: Sequence[str] = ()
     #: The engine's own lines for the server's top-level section.

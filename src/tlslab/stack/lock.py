@@ -11,7 +11,7 @@ from tlslab.model.errors import InputError
 from tlslab.model.files import read_text, write_atomically
 from tlslab.model.names import pick
 from tlslab.model.paths import data_root
-from tlslab.model.written import Written, load
+from tlslab.model.user_config import UserConfig, load
 from tlslab.stack.recipe import Part
 
 SUITE = "trixie"
@@ -38,7 +38,7 @@ class Wanted:
     wheels: frozenset[str] = frozenset()
 
 
-class PackageList(Written):
+class PackageList(UserConfig):
     """docker/packages.toml."""
 
     base: tuple[str, ...]

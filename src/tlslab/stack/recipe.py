@@ -15,7 +15,7 @@ from tlslab.model.errors import InputError
 from tlslab.model.files import read_toml
 from tlslab.model.names import suggest
 from tlslab.model.paths import data_root
-from tlslab.model.written import Word, Written, load
+from tlslab.model.user_config import UserConfig, Word, load
 from tlslab.stack.cache import key_of
 
 BASE_PARTS = ("tlsload", "trace")
@@ -40,7 +40,7 @@ def _requirement(text: str) -> str:
     return text
 
 
-class Recipe(Written):
+class Recipe(UserConfig):
     name: Word
     version: str | None = None
     cargo: bool = False

@@ -26,7 +26,7 @@ class _BadKeyError(ValueError):
         self.key = key
 
 
-class Written(BaseModel):
+class UserConfig(BaseModel):
     """Keys match in any letter case and punctuation, and in the singular for a list."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -54,7 +54,7 @@ class Written(BaseModel):
         return spelled
 
 
-W = TypeVar("W", bound=Written)
+W = TypeVar("W", bound=UserConfig)
 
 
 def load(kind: type[W], path: Path, **defaults: Any) -> W:
@@ -101,4 +101,4 @@ def _beside(path: Path, info: ValidationInfo) -> Path:
 #: Text that goes into a config or a command, and so can add no line and no word to it.
 Word = Annotated[str, AfterValidator(_word)]
 #: A path, relative to the file that names it.
-Beside = Annotated[Path, AfterValidator(_beside)]
+RelativePath = Annotated[Path, AfterValidator(_beside)]

@@ -14,7 +14,7 @@ from tlslab.model.cell import (
     PRIMITIVE,
     SERVICE,
     Cell,
-    Factor,
+    FactorValue,
 )
 from tlslab.model.engine import OPENSSL, Engine
 from tlslab.model.errors import InputError
@@ -30,7 +30,7 @@ UNKNOWN = "unknown"
 #: For an engine that pauses: one operation at a time, and many in flight.
 _DEPTHS = (1, 64)
 
-Grid = dict[str, Sequence[Factor]]
+Grid = dict[str, Sequence[FactorValue]]
 
 
 def matrix(

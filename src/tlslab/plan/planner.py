@@ -13,16 +13,16 @@ from dataclasses import dataclass, field
 
 from tlslab.analysis import knee_of
 from tlslab.generators import GENERATORS
-from tlslab.measure.history import History
-from tlslab.measure.refusal import Refusal
-from tlslab.measure.search import Search, search_concurrency, search_highest_rate, search_peak_rate
-from tlslab.measure.setup import Setup
-from tlslab.measure.window_length import lengthened
 from tlslab.model.causes import Cause
 from tlslab.model.cell import HANDSHAKE, PRIMITIVE, Cell
+from tlslab.model.refusal import Refusal
 from tlslab.model.run import HostFacts
 from tlslab.model.study import MAX_CONNECTIONS, MAX_TRIALS
 from tlslab.model.trial import LOWER_BOUND, Load, Purpose, Trial
+from tlslab.plan.history import History
+from tlslab.plan.search import Search, search_concurrency, search_highest_rate, search_peak_rate
+from tlslab.plan.setup import Setup
+from tlslab.plan.window_length import lengthened
 
 _CONNECTIONS_PER_THREAD = 32
 _MOST_CONNECTIONS_PER_THREAD = 2048

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from tlslab.measure.matrix import able_engine, matrix
 from tlslab.model.catalogue import BASELINE, Catalogue
-from tlslab.model.cell import KEY_OPTION, OPTION, PRIMITIVE, SERVICE, Cell, Factor
+from tlslab.model.cell import KEY_OPTION, OPTION, PRIMITIVE, SERVICE, Cell, FactorValue
 from tlslab.model.engine import OPENSSL, Engine
 from tlslab.model.errors import InputError
 from tlslab.model.files import read_text
@@ -15,6 +14,7 @@ from tlslab.model.names import fold, pick
 from tlslab.model.run import RunInfo
 from tlslab.model.scenario import BUILT_IN, NO_BACKEND, Scenario
 from tlslab.model.study import Study
+from tlslab.plan.matrix import able_engine, matrix
 from tlslab.servers import SERVERS
 from tlslab.servers.base import Serving
 from tlslab.servers.templates import render_own
@@ -146,7 +146,7 @@ class Setup:
         options = engine.settled(cell.options)
         name, supplier = str(options["key_engine"]), self.supplier(cell)
         name = next(known for known in self.engines if fold(known) == fold(name))
-        factors: dict[str, Factor] = {
+        factors: dict[str, FactorValue] = {
             "algorithm": self.scenario(cell).signature,
             "operation": "sign",
             "engine": supplier.name if supplier and name == BASELINE else name,
