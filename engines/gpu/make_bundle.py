@@ -19,11 +19,12 @@ try:
     from tlslab.hosts.choice import choose_runtime
     from tlslab.hosts.host import LocalHost
     from tlslab.measure.support import probe_of
+    from tlslab.model.algorithms import SIGNATURES
     from tlslab.model.catalogue import Catalogue
     from tlslab.model.engine import Engine, fill
     from tlslab.model.errors import InputError, TlslabError
     from tlslab.model.files import write_atomically
-    from tlslab.model.scenario import SIGNATURES, Scenario
+    from tlslab.model.scenario import Scenario
     from tlslab.model.stack import Stack
     from tlslab.servers.base import Serving
     from tlslab.stack import ensure_stack

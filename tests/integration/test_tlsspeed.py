@@ -11,9 +11,9 @@ import pytest
 from product import CHECKOUT, in_stack, wait_until
 
 from tlslab.measure.counters import sum_counters
+from tlslab.model.algorithms import PRIMITIVES
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.histogram import Histogram
-from tlslab.model.primitive import PRIMITIVES
 from tlslab.model.progress import Progress
 from tlslab.servers.openssl import LoadedModule, openssl_config
 from tlslab.stack import ensure_stack, open_stack
@@ -98,7 +98,7 @@ def speed(stack, runtime, tmp_path):
 
 
 def primitives_of(algorithms):
-    return [(algorithm, o) for algorithm in algorithms for o in PRIMITIVES[algorithm]]
+    return [(algorithm, o) for algorithm in algorithms for o in PRIMITIVES[algorithm].operations]
 
 
 def await_event(process, name):
@@ -109,7 +109,9 @@ def await_event(process, name):
 
 def test_it_has_the_primitives_that_a_study_can_name(speed):
     listed = json.loads(speed.attempt("--list").stdout)["algorithms"]
-    assert {a: set(o) for a, o in listed.items()} == {a: set(o) for a, o in PRIMITIVES.items()}
+    assert {a: set(o) for a, o in listed.items()} == {
+        n: set(a.operations) for n, a in PRIMITIVES.items()
+    }
 
 
 def test_openssl_does_all_but_falcon_and_other_code_agrees(speed):

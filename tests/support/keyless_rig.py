@@ -14,9 +14,9 @@ from product import wait_until
 from tlslab.hosts.process import Process
 from tlslab.hosts.runtime import Launch, Mount, Root
 from tlslab.measure.counters import sum_counters
+from tlslab.model.algorithms import SIGNATURES
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.progress import Progress
-from tlslab.model.scenario import SIGNATURES
 from tlslab.servers.openssl import LoadedModule, openssl_config
 from tlslab.stack import ensure_stack, open_stack
 
@@ -206,7 +206,7 @@ class Rig:
         """tlsload's totals. It verifies every signature."""
         done = self.attempt(
             f"tlsload --target 127.0.0.1:{server.port} --group X25519 --verify all "
-            f"--signature {SIGNATURES[signature].scheme} --certificate {signature}.pem "
+            f"--signature {SIGNATURES[signature].tls_name} --certificate {signature}.pem "
             f"--count {count} --connections {connections} --timeout {PATIENCE_S}s"
         )
         assert done.stdout, done.stderr

@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 from synthetic import GAP_S, Noise, scenario_named, synthetic_run, write_run
 
-from tlslab.model.cell import PRIMITIVE, Cell
+from tlslab.model.algorithms import DEFAULT_SIZES_BYTES, SIZED
+from tlslab.model.cell import Cell
 from tlslab.model.histogram import Histogram
-from tlslab.model.primitive import DEFAULT_SIZES_BYTES, SIZED
+from tlslab.model.kinds import PRIMITIVE
 from tlslab.model.trial import Load, Performed, Trial
 
 #: OpenSSL's microseconds an operation, and nanoseconds a byte.

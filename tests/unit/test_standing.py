@@ -11,9 +11,9 @@ from synthetic_trials import CELL, FALCON, only_cell, printed, run_of, said, swe
 
 from tlslab.analysis import knee_of, summarise
 from tlslab.analysis.merge import merge
+from tlslab.model.algorithms import PRIMITIVES
 from tlslab.model.folder import Run
 from tlslab.model.histogram import Histogram
-from tlslab.model.primitive import CAVEATS
 from tlslab.model.scenario import Scenario
 from tlslab.model.stack import Artifact
 from tlslab.model.trial import Load, Performed
@@ -317,7 +317,7 @@ def test_a_blend_of_full_and_resumed_bytes_is_no_handshakes_size(tmp_path):
     assert only_cell(blend).metric("server_handshake_bytes") is None
 
 
-@pytest.mark.parametrize("own", [None, "Ours.", CAVEATS["Falcon-512"]])
+@pytest.mark.parametrize("own", [None, "Ours.", PRIMITIVES["Falcon-512"].caveat])
 def test_a_users_own_scenario_has_the_caveat_of_its_algorithm_once(own):
     scenario = Scenario(name="mine", group="X25519", signature="Falcon-512", caveat=own)
     cell = only_cell(trial(cell=CELL.changed(scenario="mine")), scenarios={"mine": scenario})

@@ -38,7 +38,7 @@ from tlslab.analysis.workload_answers import (
     key_server_sentences,
     workload_sentences,
 )
-from tlslab.model.cell import HANDSHAKE
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.summary import Answer, Comparison, Scaling, Summary, Topic
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from tlslab.analysis.estimates import allowing_for_spells, estimate, typical_spread
 from tlslab.analysis.format_1 import judged_again
 from tlslab.analysis.metrics import COSTS, RATE, RATES, cores_of, cpu_metric, rate_metric, value_of
-from tlslab.model.cell import Cell, FactorValue
+from tlslab.model.cell import Cell
+from tlslab.model.quantities import FactorValue
 from tlslab.model.run import HostFacts
 from tlslab.model.summary import CellStatus, Estimate
 from tlslab.model.trial import DISTURBED, LOST, LOWER_BOUND, MEASURED, RETRIED, STATUSES, Trial

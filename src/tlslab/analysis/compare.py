@@ -15,10 +15,11 @@ from tlslab.analysis.compare_statistics import (
     stated_drift,
 )
 from tlslab.analysis.history import RUNS_NEEDED, Drift, drift_of, timelines
-from tlslab.model.cell import HANDSHAKE, FactorValue
 from tlslab.model.errors import InputError
 from tlslab.model.folder import Run
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.names import pick
+from tlslab.model.quantities import FactorValue
 from tlslab.model.run import RunInfo
 
 DEFAULT_THRESHOLD = 0.05

@@ -7,7 +7,7 @@ from typing import Any
 
 from tlslab.analysis.compare_result import Difference
 from tlslab.analysis.stacks import versioned
-from tlslab.model.cell import SERVICE
+from tlslab.model.factors import SERVICE
 from tlslab.model.run import HostFacts, RunInfo
 from tlslab.model.stack import Artifact, Manifest
 

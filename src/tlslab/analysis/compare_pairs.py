@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from tlslab.analysis.compare_result import Verdict
 from tlslab.analysis.compare_samples import CPU_TIMES, P50, P99, Sample
 from tlslab.analysis.metrics import RATE
-from tlslab.model.cell import FactorValue
+from tlslab.model.quantities import FactorValue
 
 #: Offered rates that differ by less than this share count as equal.
 _EQUAL_RATES = 0.005

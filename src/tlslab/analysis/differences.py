@@ -6,7 +6,8 @@ from tlslab.analysis.compare_differences import template_digest
 from tlslab.analysis.merge import in_run
 from tlslab.analysis.results import Result, grouped
 from tlslab.analysis.words import PLACE, engine_of, factor_of, listed
-from tlslab.model.cell import HANDSHAKE, OPTION, Cell
+from tlslab.model.cell import OPTION, Cell
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.run import RunInfo
 from tlslab.model.summary import Difference
 

@@ -7,7 +7,7 @@ from tlslab.analysis.estimates import mean_ratio
 from tlslab.analysis.metrics import cores_of
 from tlslab.analysis.results import grouped
 from tlslab.analysis.words import PLACE, Namer, factor_of, listed, number, times
-from tlslab.model.cell import HANDSHAKE
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.summary import Answer, Comparison, Estimate, Summary
 
 #: Generators disagree beyond this share of the server's CPU, and agree within twice that.

@@ -20,10 +20,11 @@ from tlslab.analysis.metrics import (
     cpu_metric,
 )
 from tlslab.analysis.standing import Standing
-from tlslab.model.cell import HANDSHAKE, Cell
+from tlslab.model.algorithms import caveat_of
+from tlslab.model.cell import Cell
 from tlslab.model.engine import OPENSSL
 from tlslab.model.histogram import Histogram
-from tlslab.model.primitive import caveat_of
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.run import RunInfo
 from tlslab.model.summary import CellSummary, Estimate, Percentiles
 from tlslab.model.trial import DISTURBED, LOWER_BOUND, RETRIED, STATUSES, Load, Performed, Trial

@@ -4,7 +4,7 @@ That format called a figure `ok` unless a check caught a fault. The stored line 
 """
 
 from tlslab.model.causes import Cause
-from tlslab.model.cell import HANDSHAKE
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.trial import DISTURBED, LOWER_BOUND, MEASURED, SATURATED, Trial
 
 #: The kernel counts CPU time in ticks, so a full server can seem a little more than full.

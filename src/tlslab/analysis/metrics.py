@@ -1,6 +1,7 @@
 """The metrics that the analysis rests on, and the two that it derives from a trial's own."""
 
-from tlslab.model.cell import HANDSHAKE, Cell
+from tlslab.model.cell import Cell
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.trial import Trial
 
 RATE, SERVER_CPU, CLIENT_CPU = "handshakes_per_s", "server_cpu_us", "client_cpu_us"

@@ -6,7 +6,8 @@ from tlslab.analysis.differences import differences
 from tlslab.analysis.metrics import CHARGED, SERVER_CPU, TOTAL_CPU, rate_metric
 from tlslab.analysis.results import Result, can_pair, grouped, ratio
 from tlslab.analysis.words import PLACE, SIZE, Namer, factor_of
-from tlslab.model.cell import HANDSHAKE, OPTION, Cell
+from tlslab.model.cell import OPTION, Cell
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.summary import Comparison
 
 #: A run that lacks one of these is compared with its own first scenario or engine.

@@ -11,7 +11,8 @@ from tlslab.analysis.metrics import CHARGED
 from tlslab.analysis.ratios import compare
 from tlslab.analysis.results import Result, measured_ratio
 from tlslab.analysis.words import WORKLOAD, has_workload
-from tlslab.model.cell import HANDSHAKE, Cell
+from tlslab.model.cell import Cell
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.run import RunInfo
 from tlslab.model.summary import Comparison, Estimate, Reach, Summary
 

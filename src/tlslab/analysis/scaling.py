@@ -10,7 +10,7 @@ from tlslab.analysis.limits import FIT_NEEDS, why_not_counted
 from tlslab.analysis.metrics import rate_metric
 from tlslab.analysis.results import Result, ratio
 from tlslab.analysis.standing import standing_of
-from tlslab.model.cell import HANDSHAKE
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.summary import Scaling
 from tlslab.model.trial import Trial
 

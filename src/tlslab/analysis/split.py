@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from tlslab.analysis.results import Result, grouped
 from tlslab.analysis.stacks import agree
-from tlslab.model.cell import HANDSHAKE
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.run import RunInfo
 from tlslab.model.summary import CpuSplit, Source
 from tlslab.model.trial import Performed

@@ -10,7 +10,7 @@ from statistics import fmean
 
 from tlslab.analysis.cells import Group
 from tlslab.model.causes import Cause
-from tlslab.model.cell import SERVICE
+from tlslab.model.factors import SERVICE
 from tlslab.model.trial import DISTURBED, LOWER_BOUND, RETRIED, Trial
 
 #: An engine that did less of its work than this was not what was measured.

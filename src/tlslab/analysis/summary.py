@@ -18,8 +18,8 @@ from tlslab.analysis.sizing import sizing_of, target_rates_of
 from tlslab.analysis.split import split_cpu
 from tlslab.analysis.stacks import versioned
 from tlslab.analysis.standing import standing_of
-from tlslab.model.cell import HANDSHAKE
 from tlslab.model.folder import Run
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.run import HostFacts, RunInfo
 from tlslab.model.stack import Manifest
 from tlslab.model.summary import StackSummary, Summary

@@ -4,7 +4,10 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from tlslab.model.cell import DEFAULTS, HANDSHAKE, OPTION, Cell, FactorValue
+from tlslab.model.cell import OPTION, Cell
+from tlslab.model.factors import DEFAULTS
+from tlslab.model.kinds import HANDSHAKE
+from tlslab.model.quantities import FactorValue
 from tlslab.model.summary import CellSummary, Estimate
 
 #: Where a cell was measured. `run` is a factor only on a page of several runs.

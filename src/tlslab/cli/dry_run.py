@@ -7,8 +7,8 @@ from tlslab.measure.runner import expected_seconds
 from tlslab.measure.sites import Sites, open_sites
 from tlslab.measure.stacks import named_stacks
 from tlslab.measure.support import allocation, refusal
+from tlslab.model.algorithms import caveat_of
 from tlslab.model.folder import Run
-from tlslab.model.primitive import caveat_of
 from tlslab.plan.planner import Planner
 from tlslab.plan.setup import Setup
 

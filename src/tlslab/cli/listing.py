@@ -9,8 +9,8 @@ from tlslab.cli.console import results_console
 from tlslab.generators import GENERATORS
 from tlslab.measure.sites import Sites
 from tlslab.measure.support import refusal, taken_over
+from tlslab.model.algorithms import PRIMITIVES
 from tlslab.model.catalogue import Catalogue
-from tlslab.model.primitive import CAVEATS, PRIMITIVES
 from tlslab.model.study import load_study
 from tlslab.plan.setup import Setup
 from tlslab.servers import SERVERS
@@ -63,6 +63,6 @@ def list_(engine: OwnEngines = None) -> None:
         console.print(f"\n{title}", table)
     console.print(f"\nServers: {', '.join(SERVERS)}\nGenerators: {', '.join(GENERATORS)}")
     console.print(f"Algorithms of `tlslab speed`: {', '.join(PRIMITIVES)}")
-    for algorithm, caveat in CAVEATS.items():
+    for algorithm, caveat in ((n, a.caveat) for n, a in PRIMITIVES.items() if a.caveat):
         console.print(f"  {algorithm}: {caveat}")
     console.print(f"Studies: {', '.join(Catalogue().studies)}")

@@ -1,7 +1,6 @@
 """What the commands that measure share: their flags, and carrying a study out."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,37 +19,13 @@ from tlslab.plan.setup import Setup
 from tlslab.report import results_table
 from tlslab.stack import open_stack
 
-
-def flag(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
-
-
-Many = list[str] | None
-Engines = Annotated[Many, flag("A,B", "Engines, by name or folder.", "--engine", "--engines")]
-Cores = Annotated[Many, flag("1,2,4", "Core counts. Default: 1, 2, 4, ... and all.")]
-Duration = Annotated[str | None, flag("2s", "The window of one trial.")]
-Warmup = Annotated[str | None, flag("300ms", "The least load before the window opens.")]
-Timeout = Annotated[str | None, flag("5s", "The longest wait for a connection or an answer.")]
-Repeats = Annotated[str | None, flag("N", "Trials of each cell. Default: 5.")]
-Precision = Annotated[str | None, flag("5%", "Repeat until intervals are this narrow.")]
-Seed = Annotated[str | None, flag("N", "Fixes the order of trials.")]
-EngineOptions = Annotated[Many, flag("ENGINE.NAME=VALUE", "An engine's option; repeat to sweep.")]
-Settings = Annotated[Many, flag("KEY=VALUE", "Any other key of a study file.", "--set")]
-Stacks = Annotated[Many, flag("PATH", "A stack to use; give two to interleave them.")]
-LabFile = Annotated[Path | None, flag("LAB.toml", "Measure on a lab's hosts.")]
-RuntimeName = Annotated[str | None, flag("auto|docker|local", "How programs start.", "--runtime")]
-Out = Annotated[Path | None, flag("DIR", "The run folder. Default: a new one under runs/.")]
+Names = list[str] | None
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a new one under runs/.")
+]
 Resume = Annotated[bool, typer.Option("--resume", help="Complete the run in --out.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the cells and the time.")]
-Force = Annotated[bool, typer.Option("--force", help="Try engines that fail a check.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="The target or service is mine to load.")]
-
-
-def given(options: Many, settings: Many, /, **flags: Any) -> dict[str, Any]:
-    """The settings of a study that the command line gives."""
-    flags["options"] = _options(options or [])
-    chosen = {key: value for key, value in flags.items() if value or value == ""}
-    return chosen | dict(pairs(settings or [], "--set", "arrivals=poisson"))
 
 
 def measure(
@@ -86,30 +61,6 @@ def split_study(names: list[str]) -> tuple[str | None, list[str]]:
     if len(studies) > 1:
         raise InputError(f"{studies[0]} and {studies[1]} are both studies. Run one at a time.")
     return next(iter(studies), None), [name for name in names if name not in studies]
-
-
-def pairs(words: Sequence[str], name: str, example: str) -> list[tuple[str, str]]:
-    for word in words:
-        if "=" not in word:
-            raise InputError(f"{name}: {word[:80]!r} has no value. Write it as {example}.")
-    return [(key.strip(), value) for key, _, value in (word.partition("=") for word in words)]
-
-
-def templates(words: Sequence[str]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for server, path in pairs(words, "--template", "haproxy=my.cfg.j2"):
-        found.setdefault(server.lower(), []).append(path)
-    return found
-
-
-def _options(words: Sequence[str]) -> dict[str, dict[str, list[str]]]:
-    options: dict[str, dict[str, list[str]]] = {}
-    for key, value in pairs(words, "--option", "qat-engine.devices=2"):
-        engine, _, name = key.rpartition(".")
-        if not engine:
-            raise InputError(f"--option: {key[:80]!r} names no engine. Write ENGINE.{key[:80]}=….")
-        options.setdefault(engine, {}).setdefault(name, []).append(value)
-    return options
 
 
 def _refuse_changes(old: Run, source: str | None, flags: dict[str, Any]) -> None:

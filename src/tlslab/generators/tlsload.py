@@ -22,8 +22,9 @@ from tlslab.generators.base import (
 )
 from tlslab.hosts.process import Process
 from tlslab.hosts.runtime import cpu_list
+from tlslab.model.factors import NO_BACKEND
 from tlslab.model.histogram import Histogram
-from tlslab.model.scenario import NO_BACKEND, Scenario
+from tlslab.model.scenario import Scenario
 from tlslab.model.trial import Negotiated
 
 INTERVAL_S = 0.05

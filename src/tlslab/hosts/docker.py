@@ -107,8 +107,8 @@ class DockerRuntime(Runtime):
         by_cdi = launch.access.cdi_devices and self._reads_cdi
         for device in launch.access.cdi_devices if by_cdi else launch.access.devices:
             words += ["--device", device]
-        for group in self.host.caller.groups if launch.access.devices else ():  # they open them
-            words += ["--group-add", str(group)]
+        for number in self.host.caller.groups if launch.access.devices else ():  # they open them
+            words += ["--group-add", str(number)]
         if not root.folder and not root.image:
             words += ["--volume", "/nix/store:/nix/store:ro"]
         for mount in mounts_of(launch):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tlslab.hosts.host import Host
-from tlslab.model.cell import FactorValue
+from tlslab.model.quantities import FactorValue
 
 Options = Mapping[str, FactorValue]
 

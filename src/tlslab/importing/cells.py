@@ -8,8 +8,9 @@ from tlslab.importing.columns import REQUIRED, SOURCE, numbers_rows
 from tlslab.importing.factors import Factors, Pairs
 from tlslab.importing.rows import headings
 from tlslab.importing.table import Row, Table
-from tlslab.model.cell import DEFAULTS, Cell
+from tlslab.model.cell import Cell
 from tlslab.model.errors import InputError
+from tlslab.model.factors import DEFAULTS
 
 MAX_CELLS = 2000
 MAX_FURTHER_FACTORS = 20

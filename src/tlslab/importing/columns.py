@@ -2,7 +2,8 @@
 
 import re
 
-from tlslab.model.cell import DEFAULTS, OPTION
+from tlslab.model.cell import OPTION
+from tlslab.model.factors import DEFAULTS
 from tlslab.model.names import fold
 
 RATE = "handshakes_per_s"

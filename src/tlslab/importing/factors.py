@@ -8,12 +8,13 @@ from functools import partial
 from tlslab.importing.columns import is_factor
 from tlslab.importing.numbers import core_count
 from tlslab.importing.table import Row, Table
-from tlslab.model.cell import DEFAULTS, OPTION, FactorValue
+from tlslab.model.catalogue import GENERATORS, SERVERS
+from tlslab.model.cell import OPTION
+from tlslab.model.factors import BUILT_IN, DEFAULTS
 from tlslab.model.names import fold
 from tlslab.model.paths import data_root
-from tlslab.model.quantities import rate, share, size_bytes
-from tlslab.model.scenario import BUILT_IN, Scenario
-from tlslab.model.study import GENERATORS, SERVERS
+from tlslab.model.quantities import FactorValue, rate, share, size_bytes
+from tlslab.model.scenario import Scenario
 
 Pairs = tuple[tuple[str, FactorValue], ...]
 

@@ -23,8 +23,10 @@ from tlslab.measure.support import (
     probe_of,
     taken_over,
 )
-from tlslab.model.cell import PRIMITIVE, Cell, FactorValue
+from tlslab.model.cell import Cell
 from tlslab.model.engine import Engine, fill
+from tlslab.model.kinds import PRIMITIVE
+from tlslab.model.quantities import FactorValue
 from tlslab.model.refusal import Refusal
 from tlslab.model.stack import Artifact, Stack
 from tlslab.plan.setup import Setup

@@ -11,9 +11,10 @@ from functools import cache
 
 from tlslab.hosts.process import Finished, last_words
 from tlslab.measure.stage import Stage
+from tlslab.model.algorithms import CIPHERS, GROUPS, SIGNATURES
 from tlslab.model.causes import Cause
 from tlslab.model.refusal import Refusal
-from tlslab.model.scenario import CIPHERS, GROUPS, SIGNATURES, Scenario
+from tlslab.model.scenario import Scenario
 from tlslab.model.trial import Negotiated
 from tlslab.servers.base import KEYS_FOLDER
 
@@ -183,7 +184,7 @@ def _blame(at_fault: Collection[str], seen: Witnessed, scenario: Scenario, name:
 
 
 def _differences(seen: Witnessed, scenario: Scenario, parameters: Collection[str]) -> str | None:
-    got, schemes = seen.negotiated, [signature.scheme for signature in SIGNATURES.values()]
+    got, schemes = seen.negotiated, [signature.tls_name for signature in SIGNATURES.values()]
     compared = [
         (f"the {what}", found, asked, known)
         for parameter, what, found, asked, known in (

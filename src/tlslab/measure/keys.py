@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tlslab.hosts.runtime import Launch, Mount
 from tlslab.measure.equipment import Equipment
+from tlslab.model.algorithms import SIGNATURES
 from tlslab.model.causes import Cause
 from tlslab.model.refusal import Refusal
-from tlslab.model.scenario import SIGNATURES
 from tlslab.model.stack import Stack
 from tlslab.servers.base import KEYS_FOLDER
 from tlslab.servers.openssl import openssl_config

@@ -23,9 +23,10 @@ from tlslab.measure.stage import Stage
 from tlslab.measure.support import refusal
 from tlslab.measure.trial import CALIBRATION_S, timed_trial
 from tlslab.model.causes import Cause
-from tlslab.model.cell import HANDSHAKE, Cell
+from tlslab.model.cell import Cell
 from tlslab.model.errors import HostFaultError
 from tlslab.model.folder import RunWriter
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.progress import Progress
 from tlslab.model.refusal import Refusal
 from tlslab.model.stack import Stack

@@ -9,8 +9,9 @@ from tlslab.hosts.remote_site import RemoteSite
 from tlslab.hosts.site import Site
 from tlslab.hosts.ssh import HostKeyError, HostLostError
 from tlslab.hosts.together import together
-from tlslab.model.cell import HANDSHAKE, Cell
+from tlslab.model.cell import Cell
 from tlslab.model.errors import TlslabError
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.lab import load_lab
 from tlslab.model.study import Study
 

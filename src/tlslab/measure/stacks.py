@@ -11,8 +11,9 @@ from tlslab.hosts.site import Site
 from tlslab.hosts.together import together
 from tlslab.measure.sites import Sites
 from tlslab.measure.support import parts_to_build, refusal, uses_nix
-from tlslab.model.cell import PRIMITIVE, Cell
+from tlslab.model.cell import Cell
 from tlslab.model.errors import InputError
+from tlslab.model.kinds import PRIMITIVE
 from tlslab.model.progress import Progress
 from tlslab.model.stack import Manifest, Stack
 from tlslab.plan.matrix import stack_keys

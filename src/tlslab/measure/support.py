@@ -18,12 +18,14 @@ from tlslab.hosts.site import Site
 from tlslab.hosts.topology import Allocation, allocate
 from tlslab.measure.observation import BACKEND, KEY_SERVER
 from tlslab.measure.sites import Sites
-from tlslab.model.cell import HANDSHAKE, PRIMITIVE, Cell
+from tlslab.model.algorithms import GROUPS
+from tlslab.model.cell import Cell
 from tlslab.model.engine import OPENSSL, Engine, Module
 from tlslab.model.errors import InputError
+from tlslab.model.factors import BUILT_IN
+from tlslab.model.kinds import HANDSHAKE, PRIMITIVE
 from tlslab.model.paths import typed_path
 from tlslab.model.refusal import Refusal
-from tlslab.model.scenario import BUILT_IN, GROUPS
 from tlslab.plan.setup import Setup, recipe_folders
 from tlslab.servers import SERVERS
 from tlslab.servers.base import Server
@@ -77,7 +79,7 @@ def allocate_on(site: Site, count: int, **wishes: Any) -> Allocation:
 def taken_over(setup: Setup, cell: Cell) -> tuple[str, ...]:
     """The cell's algorithms that its engine declares, under the cell's options."""
     engine = setup.engine(cell)
-    hybrid = cell.kind == HANDSHAKE and len(GROUPS[setup.scenario(cell).group]) > 1
+    hybrid = cell.kind == HANDSHAKE and bool(GROUPS[setup.scenario(cell).group].parts)
     barred = engine.not_in_hybrids if hybrid else ()
     declared = tuple(
         a for a in setup.algorithms(cell) if a in engine.takes_over and a not in barred

@@ -1,5 +1,6 @@
 """The scenarios, engines and studies that ship with tlslab, and the user's own by their paths."""
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from tlslab.model.user_config import load
 
 #: The engine with no module: OpenSSL's default provider, which does whatever nothing else does.
 BASELINE = "openssl"
+SERVERS = ("haproxy", "nginx", "rustls")
+GENERATORS = ("tlsload", "wrk", "wrk2", "k6")
 
 
 class Catalogue:
@@ -51,6 +54,17 @@ class Catalogue:
             raise InputError(str(error)) from None
         return self.engines.get(reference) or _load_engine(Path(reference))
 
+    def reference(self, what: str, name: str, folder: Path) -> str:
+        """Raises ValueError. A relative path starts from `folder`."""
+        finders: dict[str, Callable[[str, Path], str]] = {
+            "scenario": self.scenario_reference,
+            "engine": self.engine_reference,
+            "server": lambda name, _: pick(name, {known: known for known in SERVERS}, what),
+            "generator": lambda name, _: pick(name, {known: known for known in GENERATORS}, what),
+            "stack": _stack_reference,
+        }
+        return finders[what](name, folder)
+
     def scenario_reference(self, name: str, folder: Path) -> str:
         """Raises ValueError. A relative path starts from `folder`."""
         if _is_path(name):
@@ -80,6 +94,12 @@ class Catalogue:
             return pick(source, self.studies, "study")
         except ValueError as error:
             raise InputError(str(error)) from None
+
+
+def _stack_reference(name: str, folder: Path) -> str:
+    """Or a digest, which only the cache can tell."""
+    path = folder / typed_path(name)
+    return str(path.resolve()) if name != "default" and path.exists() else name
 
 
 def _is_path(name: str) -> bool:

@@ -6,30 +6,12 @@ from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict
 
-FactorValue = bool | int | float | str
+from tlslab.model.factors import DEFAULTS, factors_with
+from tlslab.model.kinds import HANDSHAKE, KINDS, Kind
+from tlslab.model.quantities import FactorValue
 
-#: A factor at its default is left out of a cell's id, so a new factor renames no old cell.
-#: An engine option is the factor `option.NAME`, and is present only when a study sets it.
-DEFAULTS: dict[str, FactorValue] = {
-    "server": "haproxy",
-    "generator": "tlsload",
-    "chain": "self-signed",
-    "threads_per_core": 1,
-    "rate": "peak",
-    "stack": "default",
-    "host": "local",
-    "resumed": 0,
-    "requests": 1,
-    "response_bytes": 0,
-    "backend": "none",
-    "workers": "threads",
-    "depth": 0,
-    "template": 1,
-}
-#: The `backend` of a cell whose back end is the user's own. Its address stays out of cells.
-SERVICE = "service"
-HANDSHAKE, PRIMITIVE = "handshake", "primitive"
-_NAMING = ("scenario", "algorithm", "operation", "engine", "cores")
+_NAMING = (*factors_with("subject"), "cores")
+#: An engine's option is the factor `option.NAME`, and is present only when a study sets it.
 OPTION = "option."
 #: An option of the engine that a key server runs on.
 KEY_OPTION = "option.key_engine."
@@ -64,6 +46,15 @@ class Cell(BaseModel):
         return int(self["cores"])
 
     @property
+    def threads(self) -> int:
+        """0 for a server whose cores are not known."""
+        return int(self.factors.get("cores", 0)) * int(self["threads_per_core"])
+
+    @property
+    def declared(self) -> Kind:
+        return KINDS[self.kind]
+
+    @property
     def options(self) -> dict[str, FactorValue]:
         return {k.removeprefix(OPTION): v for k, v in self.factors.items() if k.startswith(OPTION)}
 
@@ -78,9 +69,8 @@ class Cell(BaseModel):
     @property
     def subject(self) -> str:
         """Its scenario, or a primitive's algorithm and operation."""
-        if self.kind == PRIMITIVE:
-            return " ".join(self.text(name) for name in _NAMING[1:3] if name in self.factors)
-        return str(self.factors.get("scenario", self.kind))
+        named = (self.text(name) for name in self.declared.subject if name in self.factors)
+        return " ".join(named) or self.kind
 
     @property
     def qualifiers(self) -> list[str]:

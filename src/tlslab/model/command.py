@@ -2,78 +2,46 @@
 
 import json
 import shlex
+from collections.abc import Iterator
 from typing import Any
 
+from tlslab.model.kinds import HANDSHAKE, KINDS, PRIMITIVE
 from tlslab.model.quantities import numbers
-from tlslab.model.study import Study
-
-#: The keys that have a flag of their own. Any other is given with --set.
-FLAGS = {
-    "engines": "--engine",
-    "servers": "--server",
-    "generators": "--generator",
-    "cores": "--cores",
-    "chains": "--chain",
-    "rates": "--rate",
-    "duration_s": "--duration",
-    "warmup_s": "--warmup",
-    "timeout_s": "--timeout",
-    "server_name": "--server-name",
-    "path": "--path",
-    "repeats": "--repeats",
-    "connections": "--connections",
-    "precision": "--precision",
-    "verify": "--verify",
-    "runtime": "--runtime",
-    "target": "--target",
-    "lab": "--lab",
-    "resumed": "--resumed",
-    "requests": "--requests",
-    "response_bytes": "--response",
-    "backends": "--backend",
-}
-_SPEED_FLAGS = {
-    **{key: FLAGS[key] for key in ("engines", "cores", "duration_s", "repeats", "precision")},
-    **{key: FLAGS[key] for key in ("warmup_s", "timeout_s")},
-    **{key: f"--{key.removesuffix('s')}" for key in ("operations", "sizes", "depths")},
-    **{key: f"--{key}" for key in ("workers", "runtime", "lab")},
-}
+from tlslab.model.study import ARGUMENTS, KEYS, Study
 
 
 def command_for(study: Study) -> str:
     """Without the seed, which a run adds."""
     settings = study.model_dump(mode="json", exclude_defaults=True, exclude={"seed"})
-    if "repeats" in study.model_fields_set:  # its default depends on the other settings
+    # The defaults of these depend on other settings.
+    if "repeats" in study.model_fields_set:
         settings["repeats"] = study.repeats
-    if study.max_p99_s:  # by itself it would add a rate
+    if study.max_p99_s:
         settings["rates"] = list(study.rates)
-    if study.algorithms and not (study.scenarios or study.templates):
-        words, flags = ["tlslab", "speed", *settings.pop("algorithms")], _SPEED_FLAGS
-    else:
-        words, flags = ["tlslab", "run", *settings.pop("scenarios", ())], FLAGS
+    kind = PRIMITIVE if study.algorithms and not (study.scenarios or study.templates) else HANDSHAKE
+    words = ["tlslab", KINDS[kind].command, *settings.pop(ARGUMENTS[kind], ())]
     for key, value in settings.items():
-        text = _text(value)
-        text += "s" * key.endswith("_s")
-        if key == "options":
-            for engine, options in value.items():
-                for name, values in options.items():
-                    words += [
-                        w for one in values for w in ("--option", f"{engine}.{name}={_text(one)}")
-                    ]
-        elif key == "templates":
-            words += [
-                w
-                for server, paths in value.items()
-                for p in paths
-                for w in ("--template", f"{server}={p}")
-            ]
-        elif key == "stacks" or (key == "engines" and "/" in _text(value)):
-            words += [w for one in value for w in (f"--{key.removesuffix('s')}", one)]
-        elif key in flags:
-            words += [flags[key], text]
+        flag, unit = KEYS[key].flag, "s" if key.endswith("_s") else ""
+        if not flag or kind not in KEYS[key].kinds:
+            words += ["--set", f"{key.removesuffix('_s')}={_text(value)}{unit}"]
+        elif value is True:
+            words.append(flag)
         else:
-            words += ["--set", f"{key.removesuffix('_s')}={text}"]
+            words += [word for text in _arguments(value) for word in (flag, text + unit)]
     return shlex.join(words)
+
+
+def _arguments(value: Any, name: str = "") -> Iterator[str]:
+    """Each needs the flag again: the entries of a table, and paths, which may hold commas."""
+    if isinstance(value, dict):
+        for key, entry in value.items():
+            yield from _arguments(entry, f"{name}.{key}" if name else key)
+    elif name:
+        yield from (f"{name}={_text(one)}" for one in value)
+    elif isinstance(value, list) and "/" in _text(value):
+        yield from value
+    else:
+        yield _text(value)
 
 
 def _text(value: Any) -> str:

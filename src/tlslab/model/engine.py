@@ -6,11 +6,11 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
-from tlslab.model.cell import FactorValue
+from tlslab.model.algorithms import OPERATIONS
+from tlslab.model.factors import Primitive
 from tlslab.model.names import pick
-from tlslab.model.primitive import OPERATIONS
-from tlslab.model.scenario import Algorithm, Sentence, one_of
-from tlslab.model.user_config import RelativePath, UserConfig, Word
+from tlslab.model.quantities import FactorValue
+from tlslab.model.user_config import RelativePath, Sentence, UserConfig, Word, one_of
 
 OPENSSL = "openssl"
 
@@ -69,7 +69,7 @@ class Module(UserConfig):
 class Evidence(UserConfig):
     #: Functions that the module calls only when it really does the work, by algorithm. Where an
     #: algorithm has some, preflight credits the engine only if one of them was called.
-    witnesses: dict[Algorithm, tuple[Word, ...]] = {}
+    witnesses: dict[Primitive, tuple[Word, ...]] = {}
     #: It keeps counter files, which are compared with the handshake count around each trial.
     counter_files: bool = False
 
@@ -87,9 +87,9 @@ class Engine(UserConfig):
     name: Word
     summary: Sentence = ""
     #: The algorithms that it may take over from its companion.
-    takes_over: tuple[Algorithm, ...]
+    takes_over: tuple[Primitive, ...]
     #: Those that it cannot take over where they are half of a hybrid group.
-    not_in_hybrids: tuple[Algorithm, ...] = ()
+    not_in_hybrids: tuple[Primitive, ...] = ()
     #: The operations that it takes over of those algorithms.
     operations: tuple[Annotated[str, one_of("operation", *OPERATIONS)], ...] = OPERATIONS
     #: The library that it is, if it is no part of OpenSSL.

@@ -8,8 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
-from tlslab.model.scenario import one_of
-from tlslab.model.user_config import RelativePath, UserConfig, Word, load
+from tlslab.model.user_config import RelativePath, UserConfig, Word, load, one_of
 
 
 def _matching(pattern: str, form: str) -> AfterValidator:

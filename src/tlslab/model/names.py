@@ -1,11 +1,22 @@
 """Names as people type them: in any letter case and punctuation."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 from unicodedata import normalize
 
 T = TypeVar("T")
+
+
+class Shape:
+    """The texts that match a pattern. No pattern here has room for a word of the user's."""
+
+    def __init__(self, *patterns: str) -> None:
+        self._pattern = re.compile("|".join(f"(?:{p})" for p in patterns), re.ASCII)
+
+    def __contains__(self, text: object) -> bool:
+        return isinstance(text, str) and bool(self._pattern.fullmatch(text))
 
 
 def fold(name: str) -> str:

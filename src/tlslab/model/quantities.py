@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from tlslab.model.cell import FactorValue
 from tlslab.model.names import fold
+
+FactorValue = bool | int | float | str
 
 MAX_CORES = 4096
 MAX_LIST_ENTRIES = 5000
@@ -141,6 +142,13 @@ def size_bytes(value: Any) -> int:
     if not 0 <= size < 1e18 or size != int(size):
         raise ValueError(f'{str(value)[:80]!r} is no size. Write 512, "16KiB" or "4MiB".')
     return int(size)
+
+
+def size_text(amount: float) -> str:
+    unit, step = next(
+        ((u, s) for u, s in (("MiB", 1 << 20), ("KiB", 1 << 10)) if amount >= s), ("B", 1)
+    )
+    return f"{amount / step:,.0f} {unit}" if amount >= 100 * step else f"{amount / step:.3g} {unit}"
 
 
 def sizes_bytes(value: Any) -> list[int]:

@@ -3,65 +3,33 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    create_model,
+    model_validator,
+)
 
+from tlslab.model.algorithms import PRIMITIVES, SIZED, operations_of
 from tlslab.model.catalogue import Catalogue
-from tlslab.model.cell import FactorValue
 from tlslab.model.errors import InputError
+from tlslab.model.factors import BUILT_IN, FACTORS, NO_BACKEND, Factor
 from tlslab.model.files import read_toml
+from tlslab.model.keys import Key
+from tlslab.model.kinds import HANDSHAKE, KINDS, PRIMITIVE
 from tlslab.model.names import fold, pick
-from tlslab.model.paths import typed_path
-from tlslab.model.primitive import OPERATIONS, PRIMITIVES, SIZED, operations_of
-from tlslab.model.quantities import (
-    Listed,
-    Numbers,
-    Portion,
-    Seconds,
-    Share,
-    Whole,
-    address,
-    core_counts,
-    offered_rates,
-    sizes_bytes,
-)
-from tlslab.model.scenario import (
-    BUILT_IN,
-    NO_BACKEND,
-    Algorithm,
-    Backend,
-    Chain,
-    RequestPath,
-    Requests,
-    ResponseBytes,
-    Sentence,
-    one_of,
-)
-from tlslab.model.user_config import RelativePath, UserConfig, validate
+from tlslab.model.quantities import FactorValue, Seconds, Share, Whole, address
+from tlslab.model.scenario import RequestPath
+from tlslab.model.user_config import RelativePath, Sentence, UserConfig, one_of, validate
 
 MAX_TRIALS = 100_000
 MAX_CONNECTIONS = 100_000
 #: An old side against a new one needs this many rounds to show a loss of a fifth on a noisy host.
 _REPEATS_TO_COMPARE = 12
-SERVERS = ("haproxy", "nginx", "rustls")
-GENERATORS = ("tlsload", "wrk", "wrk2", "k6")
-
-Server = Annotated[str, one_of("server", *SERVERS)]
-Generator = Annotated[str, one_of("generator", *GENERATORS)]
-
-
-def _scenario(name: str, info: ValidationInfo) -> str:
-    return Catalogue().scenario_reference(name, Path(info.context or ""))
-
-
-def _engine(name: str, info: ValidationInfo) -> str:
-    return Catalogue().engine_reference(name, Path(info.context or ""))
-
-
-def _stack(name: str, info: ValidationInfo) -> str:
-    path = Path(info.context or "") / typed_path(name)
-    return str(path.resolve()) if name != "default" and path.exists() else name
 
 
 def _server_name(text: str) -> str:
@@ -71,139 +39,291 @@ def _server_name(text: str) -> str:
     return name
 
 
-def _unless_auto(value: Any) -> Any:
-    return None if isinstance(value, str) and fold(value) == "auto" else value
+def _reference(what: str) -> AfterValidator:
+    def find(name: str, info: ValidationInfo) -> str:
+        return Catalogue().reference(what, name, Path(info.context or ""))
+
+    return AfterValidator(find)
 
 
-_Auto = BeforeValidator(_unless_auto)
+_Auto = BeforeValidator(
+    lambda value: None if isinstance(value, str) and fold(value) == "auto" else value
+)
 _OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-_Sizes = BeforeValidator(sizes_bytes)
-_Operation = Annotated[str, one_of("operation", *OPERATIONS)]
-_Workers = Annotated[str, one_of("kind of workers", "threads", "processes")]
 
 
-class Study(UserConfig):
-    """See docs/studies.md for each key. `load_study` makes one from a file and from settings."""
+def _field(factor: Factor) -> tuple[Any, Any]:
+    one: Any = factor.parser
+    if factor.refers_to:
+        one = Annotated[one, _reference(factor.refers_to)]
+    values: Any = Annotated[tuple[one, ...], factor.split]
+    if factor.chosen or factor.in_scenario:
+        return Annotated[values | None, _Auto, factor], None
+    return Annotated[values, factor], (factor.default,)
 
-    title: Sentence | None = None
-    #: Names, or absolute paths of the user's own files. None: the four main ones, unless there
-    #: are `algorithms`.
-    scenarios: Annotated[tuple[Annotated[str, AfterValidator(_scenario)], ...], Listed] | None = (
-        None
-    )
-    #: None: for each scenario, the first engine that can serve it.
-    engines: Annotated[tuple[Annotated[str, AfterValidator(_engine)], ...], Listed] | None = None
-    servers: Annotated[tuple[Server, ...], Listed] = ("haproxy",)
-    generators: Annotated[tuple[Generator, ...], Listed] = ("tlsload",)
-    #: None: 1, 2, 4, … and all of them.
-    cores: Annotated[
-        Annotated[tuple[int | str, ...], BeforeValidator(core_counts)] | None, _Auto
-    ] = None
-    threads_per_core: Annotated[tuple[Annotated[Whole, Field(ge=1, le=8)], ...], Numbers] = (1,)
-    chains: Annotated[tuple[Chain, ...], Listed] | None = None
-    rates: Annotated[tuple[FactorValue, ...], BeforeValidator(offered_rates)] = ("peak",)
+
+if TYPE_CHECKING:
+
+    class _Factors(UserConfig):
+        """Those that tlslab's own code reads. Things of the user's own are absolute paths."""
+
+        scenarios: tuple[str, ...] | None = None
+        algorithms: tuple[str, ...] | None = None
+        operations: tuple[str, ...] | None = None
+        engines: tuple[str, ...] | None = None
+        servers: tuple[str, ...] = ()
+        generators: tuple[str, ...] = ()
+        backends: tuple[str, ...] | None = None
+        depths: tuple[int, ...] | None = None
+        sizes: tuple[int, ...] | None = None
+        cores: tuple[int | str, ...] | None = None
+        rates: tuple[FactorValue, ...] = ()
+        stacks: tuple[str, ...] = ()
+
+else:
+    _fields = {factor.key: _field(factor) for factor in FACTORS.values() if factor.key}
+    _Factors = create_model("_Factors", __base__=UserConfig, **_fields)
+
+
+def _any(help: str, flag: str | None = None, metavar: str = "VALUE", **more: Any) -> Key:
+    return Key(help=help, flag=flag, metavar=metavar, **more)
+
+
+def _load(help: str, flag: str | None = None, metavar: str = "VALUE", **more: Any) -> Key:
+    """For a key that bears on handshakes alone."""
+    return _any(help, flag, metavar, kinds=(HANDSHAKE,), **more)
+
+
+_ARRIVALS, _VERIFY, RUNTIMES = (
+    ("constant", "poisson"),
+    ("sample", "all"),
+    ("auto", "docker", "local"),
+)
+
+
+class Study(_Factors):
+    """`load_study` makes one from a file and from settings. It has a key for each factor too."""
+
     #: By engine and option, the values to sweep.
-    options: dict[
-        str, dict[str, Annotated[tuple[FactorValue, ...], _OneOrMore, Field(min_length=1)]]
+    options: Annotated[
+        dict[str, dict[str, Annotated[tuple[FactorValue, ...], _OneOrMore, Field(min_length=1)]]],
+        _any(
+            "An engine's option; repeat it to sweep.",
+            "--option",
+            "ENGINE.NAME=VALUE",
+            is_list=True,
+            of_our_server=True,
+            chosen="the engine's",
+        ),
     ] = {}
-    stacks: Annotated[tuple[Annotated[str, AfterValidator(_stack)], ...], Listed] = ("default",)
-
-    #: Workloads to sweep. None: as each scenario has it.
-    resumed: Annotated[tuple[Portion, ...], Numbers] | None = None
-    requests: Annotated[tuple[Requests, ...], Numbers] | None = None
-    response_bytes: Annotated[tuple[ResponseBytes, ...], _Sizes] | None = None
-    backends: Annotated[tuple[Backend, ...], Listed] | None = None
-    path: RequestPath | None = None
-    backend_cores: Annotated[Whole, Field(ge=1, le=1024)] = 1
-
-    #: Primitives to time without a network.
-    algorithms: Annotated[tuple[Algorithm, ...], Listed] | None = None
-    #: None: all that each algorithm has.
-    operations: Annotated[tuple[_Operation, ...], Listed] | None = None
-    #: None: from 32 bytes to 4 MiB.
-    sizes: Annotated[tuple[Annotated[int, Field(ge=32, le=4 << 20)], ...], _Sizes] | None = None
-    #: Asynchronous jobs a worker. None: 1 and 64 on an engine that pauses, otherwise 0.
-    depths: Annotated[tuple[Annotated[Whole, Field(ge=0, le=4096)], ...], Numbers] | None = None
-    workers: Annotated[tuple[_Workers, ...], Listed] = ("threads",)
-
-    duration_s: Annotated[Seconds, Field(ge=0.1, le=3600)] = 2.0
-    warmup_s: Annotated[Seconds, Field(ge=0, le=600)] = 0.3
-    max_warmup_s: Annotated[Seconds, Field(ge=0, le=600)] = 3.0
-    repeats: Annotated[Whole, Field(ge=1, le=MAX_TRIALS)] = 5
-    precision: Annotated[Share, Field(gt=0)] | None = None
-    time_budget_s: Annotated[Seconds, Field(gt=0)] = 600.0
-    knee_points: Annotated[Whole, Field(ge=0, le=16)] = 0
-    seed: Annotated[Whole, Field(ge=0, lt=2**32)] | None = None
-
-    #: None: found for each cell.
-    connections: Annotated[Annotated[Whole, Field(ge=1, le=MAX_CONNECTIONS)] | None, _Auto] = None
-    load_cores: Annotated[Annotated[Whole, Field(ge=1)] | None, _Auto] = None
-    arrivals: Annotated[str, one_of("kind of arrivals", "constant", "poisson")] = "constant"
-    #: None: "sample", but "all" against a target.
-    verify: Annotated[Literal["sample", "all"], one_of("choice", "sample", "all")] | None = None
-    batch_wakeups: bool = False
-    timeout_s: Annotated[Seconds, Field(ge=0.1, le=600)] = 5.0
-    max_p99_s: Annotated[Seconds, Field(gt=0)] | None = None
-    max_error_share: Share = 0.001
-
-    runtime: Annotated[str, one_of("runtime", "auto", "docker", "local")] = "auto"
     #: By server. Each of several gives cells of its own.
-    templates: dict[
-        Server, Annotated[tuple[RelativePath, ...], _OneOrMore, Field(min_length=1)]
+    templates: Annotated[
+        dict[
+            Annotated[str, _reference("server")],
+            Annotated[tuple[RelativePath, ...], _OneOrMore, Field(min_length=1)],
+        ],
+        _load(
+            "Your own config template; two are compared.",
+            "--template",
+            "SERVER=FILE",
+            is_list=True,
+            of_our_server=True,
+        ),
     ] = {}
-    target: Annotated[str, AfterValidator(address)] | None = None
-    #: The name in the hello and the request. None: the target's own, unless it is an address.
-    server_name: Annotated[str, AfterValidator(_server_name)] | None = None
-    lab: RelativePath | None = None
-    force: bool = False
-    locked: bool = False
-    price_per_hour: Annotated[float, Field(gt=0)] | None = None
-    target_rate: Annotated[float, Field(ge=1, le=1e12)] | None = None
+    path: Annotated[
+        RequestPath | None,
+        _load("What is requested.", "--path", "/health", chosen="the scenario's, or /"),
+    ] = None
+    backend_cores: Annotated[
+        Whole, Field(ge=1, le=1024), _load("The built-in back end's cores.")
+    ] = 1
+
+    duration_s: Annotated[
+        Seconds, Field(ge=0.1, le=3600), _any("The window of one trial.", "--duration", "2s")
+    ] = 2.0
+    warmup_s: Annotated[
+        Seconds,
+        Field(ge=0, le=600),
+        _any("The least load before the window opens.", "--warmup", "300ms"),
+    ] = 0.3
+    max_warmup_s: Annotated[
+        Seconds, Field(ge=0, le=600), _load("The longest wait for a steady rate.")
+    ] = 3.0
+    repeats: Annotated[
+        Whole,
+        Field(ge=1, le=MAX_TRIALS),
+        _any(
+            "Trials of each cell.",
+            "--repeats",
+            "N",
+            chosen=f"5; {_REPEATS_TO_COMPARE} with two stacks or templates",
+        ),
+    ] = 5
+    precision: Annotated[
+        Annotated[Share, Field(gt=0)] | None,
+        _any("Repeat until a cell's interval is this narrow.", "--precision", "5%"),
+    ] = None
+    time_budget_s: Annotated[
+        Seconds, Field(gt=0), _any("The run's length at which precision stops asking for more.")
+    ] = 600.0
+    knee_points: Annotated[
+        Whole, Field(ge=0, le=16), _load("Further core counts to measure around each knee or peak.")
+    ] = 0
+    seed: Annotated[
+        Annotated[Whole, Field(ge=0, lt=2**32)] | None,
+        _any("Fixes the order of trials.", "--seed", "N", chosen="random"),
+    ] = None
+
+    connections: Annotated[
+        Annotated[Whole, Field(ge=1, le=MAX_CONNECTIONS)] | None,
+        _Auto,
+        _load(
+            "In all; in an open loop, the most at once.",
+            "--connections",
+            "N",
+            chosen="found for each cell",
+        ),
+    ] = None
+    load_cores: Annotated[
+        Annotated[Whole, Field(ge=1)] | None,
+        _Auto,
+        _load("The generator's cores, on each load host.", chosen="as many as the server's"),
+    ] = None
+    arrivals: Annotated[
+        str,
+        one_of("kind of arrivals", *_ARRIVALS),
+        _load("constant or poisson, in an open loop.", words=_ARRIVALS),
+    ] = "constant"
+    verify: Annotated[
+        Annotated[str, one_of("choice", *_VERIFY)] | None,
+        _load(
+            "Which connections have real keys.",
+            "--verify",
+            "sample|all",
+            words=_VERIFY,
+            chosen="all where anything of yours leaves a host, else sample",
+        ),
+    ] = None
+    batch_wakeups: Annotated[
+        bool, _load("Makes tlsload cheaper in a closed loop; latency is then not measured.")
+    ] = False
+    timeout_s: Annotated[
+        Seconds,
+        Field(ge=0.1, le=600),
+        _any("The longest wait for a connection or an answer.", "--timeout", "5s"),
+    ] = 5.0
+    max_p99_s: Annotated[
+        Annotated[Seconds, Field(gt=0)] | None,
+        _load("The latency that the rate highest must hold; by itself it adds that rate."),
+    ] = None
+    max_error_share: Annotated[
+        Share, _load("The share of errors that the rate highest may have.")
+    ] = 0.001
+
+    runtime: Annotated[
+        str,
+        one_of("runtime", *RUNTIMES),
+        _any("How programs start.", "--runtime", "|".join(RUNTIMES), words=RUNTIMES),
+    ] = "auto"
+    target: Annotated[
+        Annotated[str, AfterValidator(address)] | None,
+        _load("Measure a server that you run.", "--target", "HOST:PORT"),
+    ] = None
+    server_name: Annotated[
+        Annotated[str, AfterValidator(_server_name)] | None,
+        _load(
+            "The name to ask the target for.",
+            "--server-name",
+            "NAME",
+            chosen="its own, unless it is an address",
+        ),
+    ] = None
+    lab: Annotated[
+        RelativePath | None,
+        _any("Measure on a lab's hosts.", "--lab", "LAB.toml", of_our_server=True),
+    ] = None
+    force: Annotated[
+        bool, _any("Try engines that fail a check; the evidence still decides.", "--force")
+    ] = False
+    locked: Annotated[bool, _any("Refuse any version but the lock's.", "--locked")] = False
+
+    title: Annotated[Sentence | None, _any("The report's heading.")] = None
+    price_per_hour: Annotated[
+        Annotated[float, Field(gt=0)] | None,
+        _any("The host's price, for the cost of a run and of handshakes."),
+    ] = None
+    target_rate: Annotated[
+        Annotated[float, Field(ge=1, le=1e12)] | None, _load("The handshakes a second to size for.")
+    ] = None
+
+    def values(self, factor: Factor) -> tuple[Any, ...] | None:
+        """Those that the study gives the factor."""
+        return getattr(self, factor.key) if factor.key else None
+
+    def _is_given(self, key: str) -> bool:
+        return bool(getattr(self, key) != Study.model_fields[key].default)
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if "highest" in self.rates and self.max_p99_s is None:
             raise ValueError('the rate "highest" needs an objective. Add max_p99 = "20ms".')
+        if len(set(self.backends or ()) - {NO_BACKEND, BUILT_IN}) > 1:
+            raise ValueError("a study has one service of yours. Make a study for each.")
+        self._check_primitives()
+        self._check_target()
         if "rustls" in self.templates:
             raise ValueError("rustls has no config, so it takes no template. Leave it out.")
-        if self.templates and not self.target and not self.templates.keys() & set(self.servers):
+        if self.templates and not self.templates.keys() & set(self.servers):
             server = next(iter(self.templates))
             raise ValueError(
                 f"a template is for {server}, which is not measured. Add --server {server}."
             )
-        if self.server_name and not self.target:
-            raise ValueError("a server name is for a server of your own. Add --target HOST:PORT.")
-        if len(set(self.backends or ()) - {NO_BACKEND, BUILT_IN}) > 1:
-            raise ValueError("a study has one service of yours. Make a study for each.")
-        for key in ("operations", "sizes", "depths", "workers"):
-            if not self.algorithms and getattr(self, key) != Study.model_fields[key].default:
+        return self
+
+    def _check_primitives(self) -> None:
+        for key, declared in KEYS.items():
+            if not self.algorithms and declared.kinds == (PRIMITIVE,) and self._is_given(key):
                 raise ValueError(f'{key} are for primitives. Add algorithms = ["RSA-2048"].')
         timed = {o for a in self.algorithms or () for o in operations_of(a, self.operations)}
         if self.algorithms and not timed:
             raise ValueError(
                 f"{self.algorithms[0]} has no operation {' or '.join(self.operations or ())}. "
-                f"Name {' or '.join(PRIMITIVES[self.algorithms[0]])}."
+                f"Name {' or '.join(PRIMITIVES[self.algorithms[0]].operations)}."
             )
         if self.sizes and not timed & set(SIZED):
             raise ValueError("sizes are for digests and ciphers. Name one, such as SHA2-256.")
-        if self.target:
-            plain = Study.model_construct()
-            for key in (
-                "engines",
-                "servers",
-                "cores",
-                "chains",
-                "options",
-                "templates",
-                "lab",
-                "backends",
-                "algorithms",
-            ):
-                if getattr(self, key) != getattr(plain, key):
-                    raise ValueError(f"a target is measured as it runs, so leave out {key}.")
-            if not self.scenarios:
-                raise ValueError("a target needs a scenario. Name the one that it negotiates.")
-        return self
+
+    def _check_target(self) -> None:
+        if self.server_name and not self.target:
+            raise ValueError("a server name is for a server of your own. Add --target HOST:PORT.")
+        for key, declared in KEYS.items():
+            if self.target and declared.of_our_server and self._is_given(key):
+                raise ValueError(f"a target is measured as it runs, so leave out {key}.")
+        if self.target and not self.scenarios:
+            raise ValueError("a target needs a scenario. Name the one that it negotiates.")
+
+
+#: How each key of a study is offered.
+KEYS: dict[str, Key] = {
+    name: next(entry for entry in field.metadata if isinstance(entry, Key))
+    for name, field in Study.model_fields.items()
+}
+#: By kind of cell, the key that its command takes as arguments.
+ARGUMENTS = {name: str(FACTORS[kind.subject[0]].key) for name, kind in KINDS.items()}
+
+
+def default_text(name: str) -> str:
+    """What holds when that key is left out, for the help and the manual."""
+    key, default = KEYS[name], Study.model_fields[name].default
+    if isinstance(key, Factor):
+        return (
+            f"the scenario's, or {key.chosen or key.default}"
+            if key.in_scenario
+            else key.chosen or str(key.default)
+        )
+    if isinstance(default, float):
+        return f"{default:g} s" if name.endswith("_s") else f"{default:g}"
+    return key.chosen or ("" if default in (None, {}) else str(default).lower())
 
 
 def load_study(source: Path | str | None = None, **settings: Any) -> Study:
@@ -227,7 +347,7 @@ def load_study(source: Path | str | None = None, **settings: Any) -> Study:
         first = key.partition(".")[0]
         if path and first not in {name.removesuffix("_s") for name in given}:
             return f"{path}: {key}"
-        return _FLAGS.get(first, "--" + first.replace("_", "-")) if first else "study"
+        return _as_typed(first) if first else "study"
 
     if "max_p99_s" in written | given and "rates" not in written | given:
         given["rates"] = ["peak", "highest"]
@@ -238,23 +358,12 @@ def load_study(source: Path | str | None = None, **settings: Any) -> Study:
     return study.model_copy(update={"options": _checked_options(study, place("options"))})
 
 
-_FLAGS = {"scenarios": "scenario", "algorithms": "algorithm", "response_bytes": "--response"} | {
-    f"{name}s": f"--{name}"
-    for name in (
-        "engine",
-        "server",
-        "generator",
-        "chain",
-        "rate",
-        "option",
-        "stack",
-        "template",
-        "backend",
-        "operation",
-        "size",
-        "depth",
-    )
-}
+def _as_typed(key: str) -> str:
+    """What stands for that key on a command line."""
+    if key in ARGUMENTS.values():
+        return key.removesuffix("s")
+    declared = KEYS.get(key) or KEYS[f"{key}_s"]
+    return declared.flag or f"--set {key}"
 
 
 class _Keys(Study):

@@ -10,7 +10,9 @@ from pydantic import (
     model_validator,
 )
 
-from tlslab.model.cell import DEFAULTS, HANDSHAKE, Cell
+from tlslab.model.cell import Cell
+from tlslab.model.factors import DEFAULTS
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.trial import MEASURED, LimitedBy, Load, Negotiated, Performed, Status
 
 #: A cell is "pending" when it was planned and the run ended before measuring it.

@@ -52,41 +52,6 @@ LOST = ("lost-host", "spoiled", "host-fault")
 #: Trials with one of these notes tell nothing sure of the cell, so they are taken again.
 RETRIED = (*LOST, DISTURBED, "short-window")
 
-#: The metrics of a trial. One that was not measured is absent or null, never 0.
-METRICS = {
-    "handshakes_per_s": "handshakes a second inside the window: full ones, but for `resumed`",
-    "full_handshakes_per_s": "where a share is resumed: those that were not",
-    "resumed_share": "where a share is resumed: the share that really was",
-    "requests_per_s": "HTTP responses received a second",
-    "body_bytes_per_s": "the bytes of their bodies",
-    "backend_cpu_us": "the built-in back end's CPU time a handshake",
-    "backend_busy_share": "its CPU time over that of the CPUs it was given",
-    "key_server_cpu_us": "the key server's CPU time a handshake",
-    "key_server_busy_share": "its CPU time over that of the CPUs it was given",
-    "key_server_wait_us": "the mean time that a signature took to come back from it",
-    "operations_per_s": "a primitive's operations a second, inside the window",
-    "bytes_per_s": "the bytes that a digest or cipher took in a second",
-    "operation_cpu_us": "CPU time an operation, over all threads",
-    "offered_per_s": "the rate that an open loop asked for",
-    "error_share": "failed connections over all that ended inside the window",
-    "server_cpu_us": "the server's CPU time a handshake, over all its threads",
-    "client_cpu_us": "the generator's CPU time a handshake",
-    "server_busy_share": "the server's CPU time over that of the CPUs it was given",
-    "client_busy_share": "the same for the generator's busiest thread",
-    "steal_share": "time that the hypervisor took from the trial's CPUs",
-    "softirq_share": "time that the trial's CPUs spent in soft interrupts",
-    "other_load_share": "time that other programs ran on the trial's CPUs",
-    "clock_mhz": "mean clock speed of the server's CPUs",
-    "server_memory_mb": "the server's resident memory when the window closed",
-    "client_memory_mb": "the generator's resident memory when the window closed",
-    "client_handshake_bytes": "TLS bytes that the client sends in one handshake",
-    "server_handshake_bytes": "TLS bytes that the server sends in one handshake",
-    "key_exchange_cpu_share": "preflight only: key exchange's share of the server's CPU time",
-    "signature_cpu_share": "preflight only: signing's share of the server's CPU time",
-    "overhead_s": "time that the orchestrator added: starting, checking and stopping",
-    "orchestrator_busy_share": "the orchestrator's own CPU time over the window's length",
-}
-
 
 class Negotiated(BaseModel):
     group: str | None = None

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     ValidationError,
     ValidationInfo,
@@ -16,7 +17,7 @@ from pydantic import (
 
 from tlslab.model.errors import InputError
 from tlslab.model.files import read_toml
-from tlslab.model.names import fold, suggest
+from tlslab.model.names import fold, pick, suggest
 from tlslab.model.paths import typed_path
 
 
@@ -92,6 +93,15 @@ def _word(text: str) -> str:
     return text
 
 
+def _one_line(text: str) -> str:
+    # A byte that is no UTF-8 reaches us as half a character, which cannot be stored.
+    return " ".join(text.encode(errors="replace").decode().split())
+
+
+def one_of(what: str, *names: str) -> BeforeValidator:
+    return BeforeValidator(lambda name: pick(str(name), {n: n for n in names}, what))
+
+
 def _beside(path: Path, info: ValidationInfo) -> Path:
     if not str(path).isprintable():
         raise ValueError(f"{str(path)!r} holds a control character. Rename the file.")
@@ -100,5 +110,6 @@ def _beside(path: Path, info: ValidationInfo) -> Path:
 
 #: Text that goes into a config or a command, and so can add no line and no word to it.
 Word = Annotated[str, AfterValidator(_word)]
+Sentence = Annotated[str, AfterValidator(_one_line)]
 #: A path, relative to the file that names it.
 RelativePath = Annotated[Path, AfterValidator(_beside)]

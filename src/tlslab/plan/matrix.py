@@ -5,30 +5,22 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tlslab.hosts.topology import default_counts
+from tlslab.model.algorithms import SIZED, operations_of
 from tlslab.model.catalogue import BASELINE, Catalogue
-from tlslab.model.cell import (
-    DEFAULTS,
-    HANDSHAKE,
-    KEY_OPTION,
-    OPTION,
-    PRIMITIVE,
-    SERVICE,
-    Cell,
-    FactorValue,
-)
+from tlslab.model.cell import KEY_OPTION, OPTION, Cell
 from tlslab.model.engine import OPENSSL, Engine
 from tlslab.model.errors import InputError
+from tlslab.model.factors import FACTORS, UNKNOWN
+from tlslab.model.kinds import HANDSHAKE, PRIMITIVE
 from tlslab.model.names import fold
-from tlslab.model.primitive import DEFAULT_SIZES_BYTES, SIZED, operations_of
-from tlslab.model.quantities import ALL_CORES
-from tlslab.model.scenario import BUILT_IN, NO_BACKEND, Scenario
+from tlslab.model.quantities import ALL_CORES, FactorValue
+from tlslab.model.scenario import Scenario
 from tlslab.model.study import MAX_TRIALS, Study
 from tlslab.servers import SERVERS
 
-#: The engine and the server of a `--target`, of which nothing is known.
-UNKNOWN = "unknown"
 #: For an engine that pauses: one operation at a time, and many in flight.
 _DEPTHS = (1, 64)
+_SIZES_BYTES = (32, 256, 2048, 16_384, 131_072, 1 << 20, 4 << 20)
 
 Grid = dict[str, Sequence[FactorValue]]
 
@@ -40,17 +32,21 @@ def matrix(
     catalogue = Catalogue()
     named = {engine.name: engine for engine in map(catalogue.engine, study.engines or ())}
     subjects = [
-        *((HANDSHAKE, g) for s in scenarios for g in _handshakes(study, s, list(named), catalogue)),
         *(
-            (PRIMITIVE, g)
+            (HANDSHAKE, s, g)
+            for s in scenarios
+            for g in _handshakes(study, s, list(named), catalogue)
+        ),
+        *(
+            (PRIMITIVE, None, g)
             for a in study.algorithms or ()
             for g in _primitives(study, a, named, catalogue)
         ),
     ]
     grids = [
-        (kind, grid | _places(study, kind, host, available))
+        (kind, _completed(study, kind, scenario, grid | _places(study, host, available)))
         for host, available in available_cores.items()
-        for kind, grid in subjects
+        for kind, scenario, grid in subjects
     ]
     count = sum(math.prod(map(len, grid.values())) for _, grid in grids)
     if count * study.repeats > MAX_TRIALS:
@@ -102,8 +98,9 @@ def _handshakes(
             "server": servers,
             "generator": study.generators,
         }
-        grid |= _options(study, engine) | _workloads(study, scenario)
-        grid |= {} if study.target else {"chain": study.chains or [scenario.chain]}
+        grid |= _options(study, engine)
+        relative = "peak" not in study.rates and any(isinstance(r, str) for r in study.rates)
+        grid["rate"] = ["peak", *study.rates] if relative else study.rates
         for same in _by_template(study, grid):
             yield from _by_key_engine(study, same)
 
@@ -126,15 +123,26 @@ def _by_key_engine(study: Study, grid: Grid) -> Iterator[Grid]:
         yield grid | {factor: [name]} | {KEY_OPTION + key: values for key, values in own.items()}
 
 
-def _workloads(study: Study, scenario: Scenario) -> Grid:
-    backends = study.backends or [scenario.backend]
-    grid: Grid = {
-        "resumed": [share or 0 for share in study.resumed or [scenario.resumed]],
-        "requests": study.requests or [scenario.requests],
-        "response_bytes": study.response_bytes or [scenario.response_bytes or 0],
-        "backend": [name if name in (NO_BACKEND, BUILT_IN) else SERVICE for name in backends],
-    }
-    return {name: values for name, values in grid.items() if list(values) != [DEFAULTS[name]]}
+def _completed(study: Study, kind: str, scenario: Scenario | None, grid: Grid) -> Grid:
+    """With every further factor of that kind, as the study has it or else the scenario."""
+    further: Grid = {}
+    for name, factor in FACTORS.items():
+        if kind not in factor.kinds or not factor.key or (study.target and factor.of_our_server):
+            continue
+        given = study.values(factor) or ([getattr(scenario, name)] if factor.in_scenario else [])
+        values = [factor.stored(value) for value in given]
+        # A plain handshake has no workload to speak of.
+        if (
+            values
+            and factor.default is not None
+            and (factor.role != "workload" or values != [factor.default])
+        ):
+            further[name] = values
+    whole = further | grid
+    order = [*FACTORS]
+    # An engine's options follow its generator, and so vary more slowly than the workload.
+    place = {name: order.index(name if name in FACTORS else "template") for name in whole}
+    return {name: whole[name] for name in sorted(whole, key=place.__getitem__)}
 
 
 def _primitives(
@@ -147,11 +155,10 @@ def _primitives(
             "algorithm": [algorithm],
             "operation": [operation],
             "engine": [engine.name],
-            "workers": study.workers,
             "depth": depths if engine.library == OPENSSL else [0],  # jobs are OpenSSL's
         }
         if operation in SIZED:
-            grid["size_bytes"] = study.sizes or DEFAULT_SIZES_BYTES
+            grid["size_bytes"] = study.sizes or _SIZES_BYTES
         yield grid | _options(study, engine.name)
 
 
@@ -159,14 +166,9 @@ def _options(study: Study, engine: str) -> Grid:
     return {OPTION + name: values for name, values in study.options.get(engine, {}).items()}
 
 
-def _places(study: Study, kind: str, host: str, available_cores: int) -> Grid:
-    """The factors that say where and how hard a subject runs."""
-    grid: Grid = {}
+def _places(study: Study, host: str, available_cores: int) -> Grid:
+    grid: Grid = {"stack": stack_keys(study)}
     if not study.target:
         asked = study.cores or default_counts(available_cores)
-        grid["threads_per_core"] = study.threads_per_core
         grid["cores"] = sorted({available_cores if n == ALL_CORES else int(n) for n in asked})
-    if kind == HANDSHAKE:
-        relative = "peak" not in study.rates and any(isinstance(r, str) for r in study.rates)
-        grid["rate"] = ["peak"] * relative + list(study.rates)
-    return grid | {"stack": stack_keys(study)} | ({"host": [host]} if study.lab else {})
+    return grid | ({"host": [host]} if study.lab else {})

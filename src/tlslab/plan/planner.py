@@ -12,9 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tlslab.analysis import knee_of
-from tlslab.generators import GENERATORS
 from tlslab.model.causes import Cause
-from tlslab.model.cell import HANDSHAKE, PRIMITIVE, Cell
+from tlslab.model.cell import Cell
 from tlslab.model.refusal import Refusal
 from tlslab.model.run import HostFacts
 from tlslab.model.study import MAX_CONNECTIONS, MAX_TRIALS
@@ -76,7 +75,7 @@ class Planner:
                 continue
             if (
                 not study.connections
-                and cell.kind == HANDSHAKE
+                and cell.declared.is_loaded
                 and cell["rate"] == "peak"
                 and not history.of(cell, "calibration")
             ):
@@ -125,7 +124,7 @@ class Planner:
         cell = min(waiting, key=turn)
         number = first_round + len(history.of(cell, "measurement"))
         load = self._load(cell, history).load
-        if cell.kind == HANDSHAKE:
+        if cell.declared.is_loaded:
             load = lengthened(cell, load, history.every[cell.id], self.setup.study)
         peaks = history.giving_figures(cell.changed(rate="peak")) if _is_relative(cell) else []
         # A search that found the objective missed has met a limit of its own.
@@ -148,8 +147,7 @@ class Planner:
         ):
             return False
         # An open loop's rate is given, so what is left to be precise about is its cost.
-        metric = "handshakes_per_s" if cell["rate"] == "peak" else "server_cpu_us"
-        metric = "operations_per_s" if cell.kind == PRIMITIVE else metric
+        metric = cell.declared.rate if cell["rate"] == "peak" else cell.declared.cpu
         values = history.values(cell, metric)
         if 2 * len(values) <= len(done):
             return False
@@ -160,11 +158,11 @@ class Planner:
     def _load(self, cell: Cell, history: History) -> Search:
         study, tried = self.setup.study, history.of(cell, "calibration")
         threads = int(cell.factors.get("cores", 1)) * int(cell["threads_per_core"])
-        if cell.kind == PRIMITIVE:
+        if not cell.declared.is_loaded:
             return Search(Load(connections=threads * max(1, int(cell["depth"]))), settled=True)
         batches = self.setup.engine(cell).asynchronous
         start = threads * _CONNECTIONS_PER_THREAD * (2 if batches else 1)
-        modes, rate = GENERATORS[cell.text("generator")].modes, cell["rate"]
+        modes, rate = self.setup.generator(cell).modes, cell["rate"]
         if rate == "peak" and "closed" not in modes:
             return search_peak_rate(tried, 1000.0 * threads, study.connections or start)
         if rate == "peak" and study.connections:
@@ -190,7 +188,7 @@ class Planner:
     def _knee_cells(self, history: History) -> Iterator[Cell]:
         series: dict[str, list[Cell]] = defaultdict(list)
         for cell in self.cells:
-            at_peak = cell.kind == HANDSHAKE and cell["rate"] == "peak"
+            at_peak = cell.declared.is_loaded and cell["rate"] == "peak"
             if self.setup.study.knee_points and at_peak and "cores" in cell.factors:
                 series[cell.without("cores").id].append(cell)
         for cells in series.values():

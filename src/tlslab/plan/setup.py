@@ -5,18 +5,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from tlslab.generators import GENERATORS
+from tlslab.generators.base import Generator
 from tlslab.model.catalogue import BASELINE, Catalogue
-from tlslab.model.cell import KEY_OPTION, OPTION, PRIMITIVE, SERVICE, Cell, FactorValue
+from tlslab.model.cell import KEY_OPTION, OPTION, Cell
 from tlslab.model.engine import OPENSSL, Engine
 from tlslab.model.errors import InputError
+from tlslab.model.factors import BUILT_IN, FACTORS, NO_BACKEND
 from tlslab.model.files import read_text
+from tlslab.model.kinds import PRIMITIVE
 from tlslab.model.names import fold, pick
+from tlslab.model.quantities import FactorValue
 from tlslab.model.run import RunInfo
-from tlslab.model.scenario import BUILT_IN, NO_BACKEND, Scenario
+from tlslab.model.scenario import Scenario
 from tlslab.model.study import Study
 from tlslab.plan.matrix import able_engine, matrix
 from tlslab.servers import SERVERS
-from tlslab.servers.base import Serving
+from tlslab.servers.base import Server, Serving
 from tlslab.servers.templates import render_own
 
 T = TypeVar("T", Scenario, Engine)
@@ -101,20 +106,22 @@ class Setup:
         return self.study.target or ", ".join(dict.fromkeys(services)) or None
 
     def scenario(self, cell: Cell) -> Scenario:
-        """With the cell's workload."""
+        """With the cell's value of each factor that a scenario has."""
         scenario = self.scenarios[cell.text("scenario")]
-        backend = cell.text("backend")
-        if backend == SERVICE:
-            backend = (self.study.backends and self.user_address) or scenario.backend
-        return scenario.model_copy(
-            update={
-                "resumed": cell["resumed"],
-                "requests": cell["requests"],
-                "response_bytes": cell["response_bytes"] or None,
-                "path": self.study.path or scenario.path,
-                "backend": backend,
-            }
-        )
+        values: dict[str, FactorValue | None] = {"path": self.study.path or scenario.path}
+        for factor in FACTORS.values():
+            if factor.in_scenario:
+                given = self.study.values(factor) or [getattr(scenario, factor.name)]
+                same = (value for value in given if factor.stored(value) == cell[factor.name])
+                values[factor.name] = next(same, cell[factor.name])
+        return scenario.model_copy(update=values)
+
+    def server(self, cell: Cell) -> Server | None:
+        """None for a target."""
+        return None if self.study.target else SERVERS[cell.text("server")]
+
+    def generator(self, cell: Cell) -> Generator:
+        return GENERATORS[cell.text("generator")]
 
     def template(self, cell: Cell) -> str | None:
         return self.templates.get(template_key(cell.text("server"), int(cell["template"])))

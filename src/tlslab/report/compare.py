@@ -10,8 +10,8 @@ from tlslab.analysis.estimates import WATCH_S
 from tlslab.analysis.history import RUNS_NEEDED
 from tlslab.analysis.metrics import OPERATION_CPU, OPERATIONS, RATE, SERVER_CPU, TOTAL_CPU
 from tlslab.analysis.words import has_workload
+from tlslab.model.catalogue import SERVERS
 from tlslab.model.cell import Cell
-from tlslab.model.study import SERVERS
 from tlslab.model.trial import MEASURED
 
 FIGURES = {

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from markupsafe import Markup
 
 from tlslab.analysis.words import exact, number, percent
-from tlslab.model.primitive import PRIMITIVES
+from tlslab.model.algorithms import PRIMITIVES
 
 Counters = Mapping[str, float]
 #: What comes before the dot in a counter's name, for those that tlslab's own modules keep.

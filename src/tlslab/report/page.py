@@ -14,7 +14,7 @@ from tlslab.analysis import words
 from tlslab.analysis.merge import labels_of
 from tlslab.analysis.metrics import cores_of
 from tlslab.analysis.results import grouped
-from tlslab.model.cell import DEFAULTS
+from tlslab.model.factors import DEFAULTS
 from tlslab.model.files import read_toml
 from tlslab.model.folder import Run
 from tlslab.model.paths import data_root

@@ -13,14 +13,15 @@ from pydantic import BaseModel
 
 from tlslab.analysis.compare_differences import template_digest
 from tlslab.analysis.contests import DEVICES
+from tlslab.model.algorithms import OPERATIONS, PRIMITIVES
 from tlslab.model.causes import Cause
 from tlslab.model.cell import KEY_OPTION, OPTION
 from tlslab.model.folder import Run
-from tlslab.model.primitive import OPERATIONS, PRIMITIVES
+from tlslab.model.metrics import METRICS
 from tlslab.model.run import HostFacts, Nic, RunInfo
 from tlslab.model.scenario import Scenario
 from tlslab.model.stack import Artifact, Manifest, Package
-from tlslab.model.trial import METRICS, Load, Negotiated, Performed, Trial
+from tlslab.model.trial import Load, Negotiated, Performed, Trial
 from tlslab.report import public_words as words
 from tlslab.report.public_names import Names
 from tlslab.report.public_study import (

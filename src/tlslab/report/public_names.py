@@ -4,11 +4,13 @@ import re
 from collections.abc import Container
 from typing import Any
 
-from tlslab.model.cell import DEFAULTS, HANDSHAKE, OPTION, PRIMITIVE, SERVICE, Cell, FactorValue
-from tlslab.model.primitive import OPERATIONS, PRIMITIVES
+from tlslab.model.algorithms import OPERATIONS, PRIMITIVES
+from tlslab.model.catalogue import GENERATORS, SERVERS
+from tlslab.model.cell import OPTION, Cell
+from tlslab.model.factors import BUILT_IN, DEFAULTS, NO_BACKEND, SERVICE
+from tlslab.model.kinds import HANDSHAKE, PRIMITIVE
+from tlslab.model.quantities import FactorValue
 from tlslab.model.run import RunInfo
-from tlslab.model.scenario import BUILT_IN, NO_BACKEND
-from tlslab.model.study import GENERATORS, SERVERS
 from tlslab.report import public_words as words
 from tlslab.report.public_words import SHIPPED, UNKNOWN, among, stand_in
 

@@ -5,14 +5,16 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
+from tlslab.model.algorithms import OPERATIONS, PRIMITIVES
+from tlslab.model.catalogue import GENERATORS, SERVERS
 from tlslab.model.command import command_for
-from tlslab.model.primitive import OPERATIONS, PRIMITIVES
+from tlslab.model.factors import BUILT_IN, NO_BACKEND
+from tlslab.model.names import Shape
 from tlslab.model.run import RunInfo
-from tlslab.model.scenario import BUILT_IN, NO_BACKEND
-from tlslab.model.study import GENERATORS, SERVERS, Study
+from tlslab.model.study import Study
 from tlslab.report import public_words as words
 from tlslab.report.public_names import Names
-from tlslab.report.public_words import SHIPPED, Shape, among
+from tlslab.report.public_words import SHIPPED, among
 
 _NUMBERS = (
     *("threads_per_core", "resumed", "requests", "response_bytes", "backend_cores", "sizes"),

@@ -6,25 +6,13 @@ from collections.abc import Container
 from functools import cache
 from typing import Any
 
-from tlslab.model.catalogue import Catalogue
-from tlslab.model.primitive import OPERATIONS, PRIMITIVES
-from tlslab.model.scenario import CIPHERS, GROUPS, SIGNATURES
-from tlslab.model.study import GENERATORS, SERVERS
+from tlslab.model.algorithms import CIPHERS, GROUPS, OPERATIONS, PRIMITIVES, SIGNATURES
+from tlslab.model.catalogue import GENERATORS, SERVERS, Catalogue
+from tlslab.model.names import Shape
 from tlslab.model.trial import LOWER_BOUND, RETRIED
 from tlslab.report import remarks
 from tlslab.stack.lock import Lock
 from tlslab.stack.recipe import known_parts
-
-
-class Shape:
-    """The texts that match a pattern. No pattern here has room for a word of the user's."""
-
-    def __init__(self, *patterns: str) -> None:
-        self._pattern = re.compile("|".join(f"(?:{p})" for p in patterns), re.ASCII)
-
-    def __contains__(self, text: object) -> bool:
-        return isinstance(text, str) and bool(self._pattern.fullmatch(text))
-
 
 OTHER, UNKNOWN = "other", "unknown"
 SHIPPED = Catalogue()
@@ -39,10 +27,18 @@ CHAINS = ("self-signed", "intermediate")
 WORKERS = ("threads", "processes")
 GOVERNORS = ("performance", "powersave", "userspace", "ondemand", "conservative", "schedutil")
 NOTES = {*remarks.NOTES, *RETRIED, LOWER_BOUND, "misses-objective"}
-HISTOGRAMS = ("latency_us", "request_us", "wait_us", "service_us", "latency_ns")
+HISTOGRAMS = (
+    "latency_us",
+    "request_us",
+    "wait_us",
+    "service_us",
+    "latency_ns",
+    "full_latency_us",
+    "resumed_latency_us",
+)
 ENCODED_HISTOGRAM = Shape(r"HIST[A-Za-z0-9+/]+=*")
 NEGOTIATED = Shape(
-    *map(re.escape, (*GROUPS, *CIPHERS, *(s.scheme for s in SIGNATURES.values()))),
+    *map(re.escape, (*GROUPS, *CIPHERS, *(s.tls_name for s in SIGNATURES.values()))),
     r"(?i:(x25519|x448|secp\d+r1|p-\d+|ffdhe\d+)?(mlkem\d+)?)",
     r"(rsa_pss_rsae|rsa_pss_pss|rsa_pkcs1|ecdsa_secp\d+r1)_sha\d+|ed25519|ed448|mldsa\d+",
 )

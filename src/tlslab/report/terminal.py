@@ -24,7 +24,7 @@ from tlslab.analysis.words import (
     unit_of,
     who_did_what,
 )
-from tlslab.model.cell import HANDSHAKE
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.summary import Answer, CellSummary, Estimate, Summary
 from tlslab.report.banners import resume_command, unfinished, warnings_of
 from tlslab.report.bars import window_remark

@@ -9,8 +9,9 @@ from markupsafe import Markup
 from tlslab.analysis.metrics import cores_of
 from tlslab.analysis.results import grouped
 from tlslab.analysis.words import SIZE, WORKLOAD, Namer, scenario_of, size, unit_of, workload_of
-from tlslab.model.cell import HANDSHAKE, Cell
+from tlslab.model.cell import Cell
 from tlslab.model.files import read_toml
+from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.paths import data_root
 from tlslab.model.summary import CellSummary, Crossover, Summary
 from tlslab.report.chart import STYLES, marker

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 
 from tlslab.hosts.runtime import Mount
 from tlslab.hosts.site import Site
-from tlslab.model.cell import FactorValue
 from tlslab.model.engine import OPENSSL
+from tlslab.model.quantities import FactorValue
 from tlslab.model.scenario import Scenario
 
 #: Where a trial's folder and the run's keys appear inside the stack.

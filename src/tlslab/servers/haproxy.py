@@ -4,7 +4,8 @@ import csv
 from pathlib import Path
 
 from tlslab.hosts.site import Site
-from tlslab.model.scenario import NO_BACKEND, Scenario
+from tlslab.model.factors import NO_BACKEND
+from tlslab.model.scenario import Scenario
 from tlslab.servers.base import Server, ServerCounts, Serving
 
 #: A response of its own must fit one buffer, and each connection in use has some of those.

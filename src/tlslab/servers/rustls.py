@@ -6,7 +6,8 @@ from pydantic import ValidationError
 
 from tlslab.hosts.runtime import cpu_list
 from tlslab.hosts.site import Site
-from tlslab.model.scenario import NO_BACKEND, Scenario
+from tlslab.model.factors import NO_BACKEND
+from tlslab.model.scenario import Scenario
 from tlslab.servers.base import Server, ServerCounts, Serving
 
 

@@ -1,0 +1,79 @@
+"""The flags that set a study's keys, made from the keys' own declarations."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from tlslab.model.errors import InputError
+from tlslab.model.study import KEYS, Study, default_text
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+#: The keys that are tables, with how many names lead to a value.
+_TABLES = {"templates": 1, "options": 2}
+_SET = "further_keys"
+
+
+def with_study_flags(kind: str) -> Callable[[Command], Command]:
+    """Gives a command that takes `**flags` those of that kind of cell, after its arguments."""
+
+    def add(command: Command) -> Command:
+        arguments, *own, _ = inspect.signature(command).parameters.values()
+        made = [_parameter(name) for name, key in KEYS.items() if key.flag and kind in key.kinds]
+        any_key = typer.Option("--set", metavar="KEY=VALUE", help="Any other key of a study file.")
+        made.append(_optional(_SET, Annotated[list[str] | None, any_key], None))
+        parameters = [arguments, *made, *own]
+        # Typer reads both.
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return add
+
+
+def settings_of(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of a study that the command line gives."""
+    given = {name: value for name, value in flags.items() if value or value == ""}
+    for name in _TABLES.keys() & given.keys():
+        given[name] = _table(name, given[name])
+    further = _pairs(given.pop(_SET, ()), "--set", "arrivals=poisson")
+    return given | dict(further)
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    key = KEYS[name]
+    assert key.flag
+    if Study.model_fields[name].annotation is bool:
+        return _optional(name, Annotated[bool, typer.Option(key.flag, help=key.help)], False)
+    default = default_text(name)
+    text = f"{key.help} Default: {default}." if default else key.help
+    option = typer.Option(key.flag, metavar=key.metavar, help=text, show_default=False)
+    kind: Any = list[str] | None if key.is_list else str | None
+    return _optional(name, Annotated[kind, option], None)
+
+
+def _optional(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+    how = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return inspect.Parameter(name, how, default=default, annotation=annotation)
+
+
+def _table(name: str, words: Sequence[str]) -> dict[str, Any]:
+    key, depth = KEYS[name], _TABLES[name]
+    found: dict[str, Any] = {}
+    for path, value in _pairs(words, str(key.flag), key.metavar):
+        *outer, last = path.rsplit(".", depth - 1)
+        if len(outer) < depth - 1 or not all(outer):
+            raise InputError(f"{key.flag}: {path[:80]!r} lacks a name. Write it as {key.metavar}.")
+        table = found.setdefault(outer[0], {}) if outer else found
+        same = next((known for known in table if known.lower() == last.lower()), last)
+        table.setdefault(same, []).append(value)
+    return found
+
+
+def _pairs(words: Sequence[str], flag: str, example: str) -> list[tuple[str, str]]:
+    for word in words:
+        if "=" not in word:
+            raise InputError(f"{flag}: {word[:80]!r} has no value. Write it as {example}.")
+    return [(key.strip(), value) for key, _, value in (word.partition("=") for word in words)]
