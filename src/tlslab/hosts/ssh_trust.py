@@ -145,7 +145,7 @@ def _cause(said: str, trust: Trust) -> str:
 
 def _entries(known_as: str, files: Sequence[Path]) -> dict[str, Path]:
     """The lines that apply to a host, each with its file."""
-    found: dict[str, str] = {}
+    found: dict[str, Path] = {}
     for file in files:
         done = LocalHost().run(["ssh-keygen", "-q", "-F", known_as, "-f", str(file)])
         if done.status in (124, 127):
