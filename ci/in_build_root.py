@@ -13,23 +13,25 @@ from tlslab.hosts.runtime import Launch, Mount, Runtime
 from tlslab.model.errors import TlslabError
 from tlslab.model.files import read_toml
 from tlslab.model.paths import data_root
-from tlslab.stack import cache, roots
-from tlslab.stack.cargo import cargo_access
-from tlslab.stack.crew import Crew
-from tlslab.stack.lock import PackageList, Wanted
-from tlslab.stack.parts import PLACE, Job, plan_jobs
+from tlslab.stack import cache
+from tlslab.stack.packages.fetching import fetch_pinned
+from tlslab.stack.packages.lock import PackageList, Wanted
+from tlslab.stack.parts import roots
+from tlslab.stack.parts.cargo import cargo_access
+from tlslab.stack.parts.compiling import PLACE
+from tlslab.stack.parts.jobs import Job, plan_jobs
 from tlslab.stack.recipe import known_parts
-from tlslab.stack.supply import supply
+from tlslab.stack.workers import Workers
 
 RUST_PARTS = {name: part for name, part in known_parts().items() if part.recipe.cargo}
 
 
 def in_build_root(command: list[str], part: str, runtime: Runtime) -> int:
-    listed, crew = PackageList.shipped(), Crew(ConsoleProgress())
+    listed, workers = PackageList.shipped(), Workers(ConsoleProgress())
     wanted = Wanted(listed.wanted(list(RUST_PARTS.values()), ["lint"]).packages, frozenset())
     with cache.writing(), cache.scratch() as scratch:
-        lock, _ = supply(wanted, lambda lock: lock.pins(wanted), runtime.host, crew)
-        crew.progress.finish()
+        lock, _ = fetch_pinned(wanted, lambda lock: lock.pins(wanted), runtime.host, workers)
+        workers.progress.finish()
         root, mounts = roots.build_root(lock.pins(wanted))
         environment, more = cargo_access(scratch, PLACE)
         (job,) = plan_jobs([RUST_PARTS[part]], lock, listed)
@@ -37,14 +39,14 @@ def in_build_root(command: list[str], part: str, runtime: Runtime) -> int:
         mounts += [
             *more,
             Mount(data_root(), f"{PLACE}/source", writable=True),
-            Mount(target_folder(job, scratch, crew), f"{PLACE}/source/target", writable=True),
+            Mount(target_folder(job, scratch, workers), f"{PLACE}/source/target", writable=True),
         ]
         runtime.prepare(root)
         words = ["/usr/bin/env", "--", *command]
         return runtime.attach(root, Launch(words, environment, mounts, f"{PLACE}/source"))
 
 
-def target_folder(job: Job, scratch: Path, crew: Crew) -> Path:
+def target_folder(job: Job, scratch: Path, workers: Workers) -> Path:
     """This checkout's own, which starts as a copy of the one that the part was built in.
 
     So dependencies are compiled once, and no check writes where measured programs come from.
@@ -54,7 +56,7 @@ def target_folder(job: Job, scratch: Path, crew: Crew) -> Path:
         copy = scratch / "target"
         copy.mkdir()
         if job.built_once.exists():
-            with cache.turn(job.queue, crew.pause):
+            with cache.turn(job.queue, workers.pause):
                 shutil.copytree(job.work / "target", copy, symlinks=True, dirs_exist_ok=True)
         # Cargo goes by file times, and those of our own crates were another copy's.
         for member in read_toml(data_root() / "Cargo.toml")["workspace"]["members"]:

@@ -13,18 +13,19 @@ from tlslab.model.errors import TlslabError
 from tlslab.model.progress import Progress
 from tlslab.model.stack import Stack
 from tlslab.stack import cache, ensure_stack, trees
-from tlslab.stack.crew import Crew
-from tlslab.stack.lock import Lock, PackageList, Pin
-from tlslab.stack.parts import Job, build, plan_jobs
+from tlslab.stack.packages.fetching import fetch_pinned
+from tlslab.stack.packages.lock import Lock, PackageList, Pin
+from tlslab.stack.parts.compiling import build
+from tlslab.stack.parts.jobs import Job, plan_jobs
 from tlslab.stack.recipe import select_parts
-from tlslab.stack.supply import supply
+from tlslab.stack.workers import Workers
 
 
 def rebuild_differences(
     stack: Stack, runtime: Runtime, progress: Progress, recipe_folders: Sequence[Path] = ()
 ) -> dict[str, list[str]]:
     """Builds each part again, clean and in other folders, and tells which of its files differ."""
-    listed, crew = PackageList.shipped(), Crew(progress)
+    listed, workers = PackageList.shipped(), Workers(progress)
     parts = select_parts(stack.manifest.parts, recipe_folders)
     wanted = listed.wanted(parts, ())
     differences = {}
@@ -36,13 +37,13 @@ def rebuild_differences(
         assert stack.root
         with cache.scratch() as scratch:
             place = "/tmp/another/build-folder"
-            again = build(job, runtime, crew, scratch, scratch / "work", place)
+            again = build(job, runtime, workers, scratch, scratch / "work", place)
             first = trees.describe(trees.inside(stack.root, job.part.prefix))
             differences[job.part.name] = trees.differing(first, trees.describe(again))
 
     with cache.writing():
-        lock, _ = supply(wanted, needed, runtime.host, crew)
-        crew.each(rebuild, plan_jobs(parts, lock, listed), 2, lambda *_: ("Building again", 0))
+        lock, _ = fetch_pinned(wanted, needed, runtime.host, workers)
+        workers.each(rebuild, plan_jobs(parts, lock, listed), 2, lambda *_: ("Building again", 0))
     return dict(sorted(differences.items()))
 
 

@@ -16,12 +16,14 @@ from tlslab.hosts.host import LocalHost
 from tlslab.model.errors import TlslabError
 from tlslab.model.paths import cache_root
 from tlslab.model.progress import Progress
-from tlslab.stack import cache, roots, wheels
-from tlslab.stack.crew import Crew
-from tlslab.stack.lock import Lock, PackageList, Wanted
-from tlslab.stack.mirror import find_mirror
+from tlslab.stack import cache
+from tlslab.stack.packages import wheels
+from tlslab.stack.packages.fetching import fetch_pinned
+from tlslab.stack.packages.lock import Lock, PackageList, Wanted
+from tlslab.stack.packages.mirror_search import find_mirror
+from tlslab.stack.parts import roots
 from tlslab.stack.recipe import select_parts
-from tlslab.stack.supply import supply
+from tlslab.stack.workers import Workers
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 STATE = cache_root().with_name("tlslab-nix-check")
@@ -83,7 +85,9 @@ def make_root() -> Path:
     names = listed.of_tools(["nix"]).union(listed.base, *builds)
     wanted = Wanted(frozenset(names), frozenset())
     with cache.writing():
-        lock, _ = supply(wanted, lambda lock: lock.closure(names), LocalHost(), Crew(Progress()))
+        lock, _ = fetch_pinned(
+            wanted, lambda lock: lock.closure(names), LocalHost(), Workers(Progress())
+        )
         pins = lock.closure(names)
         root = STATE / f"root-{cache.key_of([pin.sha256 for pin in pins])}"
         if not root.exists():
@@ -100,7 +104,7 @@ def add_nvcc() -> None:
     """Puts the locked wheels behind the stand-in's `cudaPackages`."""
     folder, pins = make_root() / "opt/wheels", Lock.shipped().wheels.values()
     with cache.writing():
-        wheels.gather(pins, LocalHost(), Crew(Progress()))
+        wheels.gather(pins, LocalHost(), Workers(Progress()))
         cache.remove(folder)
         wheels.compose(folder, pins)
 

@@ -21,12 +21,13 @@ from tlslab.hosts.runtime import Launch, Root
 from tlslab.model.errors import TlslabError
 from tlslab.model.paths import cache_root
 from tlslab.model.progress import Progress
-from tlslab.stack import cache, ensure_stack, is_built, lock, store, trees
+from tlslab.stack import cache, ensure_stack, is_built, store, trees
 from tlslab.stack.archive import export_stack, import_stack
-from tlslab.stack.builder import Request
-from tlslab.stack.crew import Crew
-from tlslab.stack.lock import Lock, Pin
-from tlslab.stack.supply import supply
+from tlslab.stack.packages import lock
+from tlslab.stack.packages.fetching import fetch_pinned
+from tlslab.stack.packages.lock import Lock, Pin
+from tlslab.stack.request import Request
+from tlslab.stack.workers import Workers
 
 BUILD = """
 import sys
@@ -57,7 +58,9 @@ def base(runtime):
     stack = ensure_stack([], runtime, Progress())
     wanted = Request.of([]).wanted
     with cache.writing():
-        held, _ = supply(wanted, lambda lock: lock.pins(wanted), runtime.host, Crew(Progress()))
+        held, _ = fetch_pinned(
+            wanted, lambda lock: lock.pins(wanted), runtime.host, Workers(Progress())
+        )
     return SimpleNamespace(stack=stack, cache=cache_root(), lock=held)
 
 

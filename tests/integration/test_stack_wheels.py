@@ -8,11 +8,12 @@ from tlslab.hosts.host import LocalHost
 from tlslab.model.errors import InputError, TlslabError
 from tlslab.model.paths import cache_root
 from tlslab.model.progress import Progress
-from tlslab.stack import cache, wheels
-from tlslab.stack.crew import Crew
+from tlslab.stack import cache
+from tlslab.stack.packages import wheels
 from tlslab.stack.recipe import known_parts
+from tlslab.stack.workers import Workers
 
-HOST, CREW = LocalHost(), Crew(Progress())
+HOST, CREW = LocalHost(), Workers(Progress())
 
 
 @pytest.fixture(autouse=True)

@@ -19,7 +19,7 @@ from tlslab.plan.setup import Setup
 from tlslab.report.public import public_run
 from tlslab.report.public_words import version
 from tlslab.report.site import publish_runs
-from tlslab.stack.lock import Lock
+from tlslab.stack.packages.lock import Lock
 
 WORD = "quince"
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/runs/format-1"

@@ -15,9 +15,10 @@ from tlslab.hosts.process import Finished
 from tlslab.model.errors import InputError, TlslabError
 from tlslab.model.folder import create_run
 from tlslab.model.stack import Artifact, Manifest
-from tlslab.stack import cache, open_stack, store, trees, upkeep
+from tlslab.stack import cache, open_stack, store, trees
 from tlslab.stack.archive import export_stack, import_stack
-from tlslab.stack.parts import synchronise
+from tlslab.stack.parts.compiling import synchronise
+from tlslab.stack.prune import prune_cache
 from tlslab.stack.recipe import File
 
 
@@ -211,17 +212,17 @@ class RecordingHost(LocalHost):
 def test_pruning_takes_unused_stacks_with_their_images_and_keeps_the_rest():
     old, recent, host = small_stack("old"), small_stack("recent"), RecordingHost()
     os.utime(old.folder, (0, 0))
-    assert upkeep.prune(host, 30)[0] == 1
+    assert prune_cache(host, 30)[0] == 1
     assert store.cached_stacks() == [recent]
     assert host.command == ["docker", "image", "rm", f"tlslab:{old.manifest.digest[:16]}"]
-    upkeep.prune(host, None)
+    prune_cache(host, None)
     assert store.cached_stacks() == []
 
 
 def test_pruning_everything_spares_a_stack_that_a_run_has_open():
     busy, _ = small_stack("busy"), small_stack("idle")
     store.open_stack(busy.folder)
-    assert upkeep.prune(RecordingHost(), None)[0] == 1
+    assert prune_cache(RecordingHost(), None)[0] == 1
     assert store.cached_stacks() == [busy]
 
 
@@ -236,7 +237,7 @@ def test_an_export_does_not_replace_a_file_that_appears_meanwhile(tmp_path, monk
 
 def test_pruning_refuses_while_a_build_runs():
     with cache.writing(), pytest.raises(TlslabError, match="A build is using the cache"):
-        upkeep.prune(RecordingHost(), None)
+        prune_cache(RecordingHost(), None)
 
 
 def test_a_cache_that_cannot_be_written_gives_one_message(tmp_path):

@@ -11,11 +11,12 @@ from tlslab.hosts.host import LocalHost
 from tlslab.hosts.process import Finished
 from tlslab.model.errors import InputError, TlslabError
 from tlslab.stack import build_findings
-from tlslab.stack.apt import pin_packages
-from tlslab.stack.cargo import cargo_access
-from tlslab.stack.lock import Lock, PackageList, Pin, lock_path
-from tlslab.stack.mirror import GoneError, find_mirror
-from tlslab.stack.parts import plan_jobs
+from tlslab.stack.packages.apt import pin_packages
+from tlslab.stack.packages.lock import Lock, PackageList, Pin, lock_path
+from tlslab.stack.packages.mirror import GoneError
+from tlslab.stack.packages.mirror_search import find_mirror
+from tlslab.stack.parts.cargo import cargo_access
+from tlslab.stack.parts.jobs import plan_jobs
 from tlslab.stack.recipe import known_parts, select_parts
 
 

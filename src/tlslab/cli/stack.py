@@ -17,10 +17,12 @@ from tlslab.model.catalogue import Catalogue
 from tlslab.model.errors import InputError
 from tlslab.model.folder import read_run
 from tlslab.model.stack import Stack
-from tlslab.stack import ensure_stack, open_stack, store, upkeep
+from tlslab.stack import ensure_stack, open_stack, store
 from tlslab.stack.archive import export_stack, import_stack
-from tlslab.stack.enter import enter
-from tlslab.stack.lock import lock_path
+from tlslab.stack.exec_command import enter
+from tlslab.stack.packages.lock import lock_path
+from tlslab.stack.packages.lock_refresh import refresh_lock
+from tlslab.stack.prune import prune_cache
 from tlslab.stack.recipe import known_parts
 
 stack_app = typer.Typer(help="List, export, import and prune stacks.", no_args_is_help=True)
@@ -128,7 +130,7 @@ def import_(file: Path) -> None:
 @stack_app.command()
 def lock(mirror: MirrorUrl = None) -> None:
     """Refresh the lock to the mirror's current versions."""
-    changes = upkeep.refresh_lock(LocalHost(), ConsoleProgress(), mirror)
+    changes = refresh_lock(LocalHost(), ConsoleProgress(), mirror)
     typer.echo("\n".join(changes) or "No version has changed.")
     typer.echo(f"Wrote {lock_path()}.", err=True)
 
@@ -139,7 +141,7 @@ def prune(
     everything: Annotated[bool, typer.Option("--all", help="Keep only those in use now.")] = False,
 ) -> None:
     """Remove unused stacks with their images, and what builds keep to go faster."""
-    count, freed_bytes = upkeep.prune(LocalHost(), None if everything else days)
+    count, freed_bytes = prune_cache(LocalHost(), None if everything else days)
     typer.echo(f"Removed {count} stack{'s' * (count != 1)} and freed {freed_bytes / 1e6:.0f} MB.")
 
 

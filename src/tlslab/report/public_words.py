@@ -11,7 +11,7 @@ from tlslab.model.catalogue import GENERATORS, SERVERS, Catalogue
 from tlslab.model.names import Shape
 from tlslab.model.trial import LOWER_BOUND, RETRIED
 from tlslab.report import remarks
-from tlslab.stack.lock import Lock
+from tlslab.stack.packages.lock import Lock
 from tlslab.stack.recipe import known_parts
 
 OTHER, UNKNOWN = "other", "unknown"

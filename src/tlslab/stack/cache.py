@@ -1,7 +1,7 @@
 """The cache's discipline. An entry is made in scratch space and renamed, so it is whole or absent.
 
 debs/SHA256        downloads             parts/NAME-KEY   what a recipe installed
-unpacked/SHA256    one package's files   work/NAME-KEY    a Rust part's incremental build
+unpacked/SHA256    one package's files   work/NAME-KEY    Rust parts' incremental builds
 roots/KEY          build roots           requests/KEY     the digest that a request led to
 stacks/DIGEST      stacks                cargo/, logs/, locks/, scratch/
 """

@@ -8,8 +8,8 @@ from pathlib import Path
 from tlslab.model.errors import InputError, TlslabError
 from tlslab.model.names import suggest
 from tlslab.stack import cache
-from tlslab.stack.lock import SUITE, Lock, Pin, Wanted
-from tlslab.stack.mirror import Mirror
+from tlslab.stack.packages.lock import SUITE, Lock, Pin, Wanted
+from tlslab.stack.packages.mirror import Mirror
 
 Stanza = dict[str, str]
 
@@ -113,9 +113,10 @@ def _update(mirror: Mirror, state: Path, with_sources: bool) -> None:
         (state / name).mkdir(parents=True)
     (state / "status").touch()
     (state / "apt.conf").write_text(_SETTINGS)
+    types = "deb deb-src" if with_sources else "deb"
     # A snapshot's index is past its date by design; its signature still has to hold.
     (state / "debian.sources").write_text(
-        f"Types: deb{' deb-src' * with_sources}\nURIs: {mirror.url}\nSuites: {SUITE}\n"
+        f"Types: {types}\nURIs: {mirror.url}\nSuites: {SUITE}\n"
         "Components: main\nArchitectures: amd64\nTargets: Packages Sources\n"
         f"Check-Valid-Until: no\nSigned-By: {keyring()}\n"
     )

@@ -7,8 +7,8 @@ from tlslab.hosts.host import Host
 from tlslab.hosts.probe import Finding
 from tlslab.model.errors import TlslabError
 from tlslab.model.paths import cache_root
-from tlslab.stack.apt import keyring
-from tlslab.stack.mirror import find_mirror
+from tlslab.stack.packages.apt import keyring
+from tlslab.stack.packages.mirror_search import find_mirror
 
 _NEEDED_GB = 3
 

@@ -11,9 +11,10 @@ from pathlib import Path, PurePosixPath
 from tlslab.hosts.host import Host
 from tlslab.model.errors import TlslabError
 from tlslab.model.paths import cache_root
-from tlslab.stack import cache, roots, trees
-from tlslab.stack.crew import Crew
-from tlslab.stack.lock import Pin
+from tlslab.stack import cache, trees
+from tlslab.stack.packages import debs
+from tlslab.stack.packages.lock import Pin
+from tlslab.stack.workers import Workers
 
 # What runs on Debian 13, whichever Python asks. pip takes each glibc's tag only by its name.
 _PLATFORMS = (
@@ -28,7 +29,7 @@ def is_wheel(pin: Pin) -> bool:
     return pin.path.endswith(".whl")
 
 
-def resolve(requirements: Iterable[str], host: Host, crew: Crew) -> dict[str, Pin]:
+def resolve(requirements: Iterable[str], host: Host, workers: Workers) -> dict[str, Pin]:
     """The newest wheel that meets each requirement. Its file stays in the cache."""
     found = {}
 
@@ -42,18 +43,18 @@ def resolve(requirements: Iterable[str], host: Host, crew: Crew) -> dict[str, Pi
                 size=file.stat().st_size,
                 sha256=cache.sha256_of(file),
             )
-            cache.publish(file, roots.download_of(found[requirement]))
+            cache.publish(file, debs.download_of(found[requirement]))
 
-    crew.each(pin, sorted(requirements), 4, lambda left, _: ("Asking pip", 5.0 * len(left)))
+    workers.each(pin, sorted(requirements), 4, lambda left, _: ("Asking pip", 5.0 * len(left)))
     return found
 
 
-def gather(pins: Iterable[Pin], host: Host, crew: Crew) -> None:
+def gather(pins: Iterable[Pin], host: Host, workers: Workers) -> None:
     """Downloads and unpacks what the cache lacks."""
 
     def fetch(pin: Pin) -> None:
-        with cache.turn(pin.sha256[:2], crew.pause), cache.scratch() as scratch:
-            file = roots.download_of(pin)
+        with cache.turn(pin.sha256[:2], workers.pause), cache.scratch() as scratch:
+            file = debs.download_of(pin)
             if not (file.exists() and cache.sha256_of(file) == pin.sha256):
                 # Of a version's several files, the hash makes pip take the locked one.
                 line = f"{pin.name}=={pin.version} --hash=sha256:{pin.sha256}"
@@ -67,11 +68,11 @@ def gather(pins: Iterable[Pin], host: Host, crew: Crew) -> None:
         return f"Fetching {', '.join(pin.name for pin in pending)}", left_s
 
     absent = sorted({pin for pin in pins if not _unpacked(pin).exists()}, key=lambda pin: pin.name)
-    if to_fetch := [pin for pin in absent if not roots.download_of(pin).exists()]:
+    if to_fetch := [pin for pin in absent if not debs.download_of(pin).exists()]:
         size_mb = max(1, round(sum(pin.size for pin in to_fetch) / 1e6))
         names = ", ".join(pin.name for pin in to_fetch)
-        crew.progress.say(f"Fetching {size_mb} MB with pip, under their own licences: {names}.")
-    crew.each(fetch, absent, 4, outlook)
+        workers.progress.say(f"Fetching {size_mb} MB with pip, under their own licences: {names}.")
+    workers.each(fetch, absent, 4, outlook)
 
 
 def compose(folder: Path, pins: Iterable[Pin]) -> Path:
@@ -118,7 +119,7 @@ def _pip(name: str, host: Host) -> list[str]:
 def _unpack(pin: Pin, into: Path) -> None:
     """Only plain files are made, so no entry can lead outside `into` by a link."""
     try:
-        with zipfile.ZipFile(roots.download_of(pin)) as wheel:
+        with zipfile.ZipFile(debs.download_of(pin)) as wheel:
             for member in wheel.infolist():
                 name = PurePosixPath(member.filename)
                 if name.is_absolute() or ".." in name.parts:

@@ -1,4 +1,4 @@
-"""Refreshing the lock, and emptying the cache."""
+"""Removing from the cache what is no longer used."""
 
 import time
 from collections.abc import Iterable
@@ -7,50 +7,12 @@ from pathlib import Path
 from tlslab.hosts.docker import DockerRuntime
 from tlslab.hosts.host import Host
 from tlslab.hosts.runtime import Root
-from tlslab.model.errors import InputError, TlslabError
 from tlslab.model.paths import cache_root
-from tlslab.model.progress import Progress
-from tlslab.stack import cache, store, trees, wheels
-from tlslab.stack.crew import Crew
-from tlslab.stack.lock import Lock, PackageList, lock_path
-from tlslab.stack.mirror import find_mirror
-from tlslab.stack.recipe import known_parts
-from tlslab.stack.supply import resolve
+from tlslab.stack import cache, store, trees
+from tlslab.stack.packages.lock import Lock
 
 
-def refresh_lock(host: Host, progress: Progress, mirror: str | None = None) -> list[str]:
-    """Pins what every shipped recipe and tool set needs today, and tells what changed."""
-    listed = PackageList.shipped()
-    wanted = listed.wanted(list(known_parts().values()), listed.tools)
-    try:
-        old = Lock.shipped()
-    except InputError:
-        old = Lock(packages={}, sources={})
-    try:
-        with cache.writing():
-            new = resolve(find_mirror(host, mirror), wanted, Crew(progress))
-            new.wheels = wheels.resolve(wanted.wheels, host, Crew(progress))
-    finally:
-        progress.finish()
-    try:
-        new.write(lock_path())
-    except OSError as error:
-        raise TlslabError(
-            f"Cannot write {lock_path()}: {error.strerror}. Refresh the lock in a checkout."
-        ) from None
-    changes = []
-    for kind, was, now in (
-        ("", old.packages, new.packages),
-        ("source ", old.sources, new.sources),
-        ("wheel ", old.wheels, new.wheels),
-    ):
-        for name in sorted({*was, *now}):
-            before, after = (p[name].version if name in p else "none" for p in (was, now))
-            changes += [f"{kind}{name}: {before} -> {after}"] * (before != after)
-    return changes
-
-
-def prune(host: Host, keep_days: int | None) -> tuple[int, int]:
+def prune_cache(host: Host, keep_days: int | None) -> tuple[int, int]:
     """Counts the stacks and bytes removed. With no `keep_days`, only stacks in use stay."""
     with cache.writing(alone=True):
         before = _size_bytes()

@@ -11,7 +11,7 @@ from tlslab.model.progress import Progress
 T = TypeVar("T")
 
 
-class Crew:
+class Workers:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         #: An estimate of the steps that come after the present one.
@@ -23,13 +23,13 @@ class Crew:
         self,
         step: Callable[[T], object],
         items: Iterable[T],
-        workers: int,
+        count: int,
         outlook: Callable[[list[T], float], tuple[str, float]],
     ) -> None:
         """`outlook` turns the unfinished items and the seconds spent into a label and time left."""
         began = time.monotonic()
         self._stopping.clear()
-        pool = ThreadPoolExecutor(workers)
+        pool = ThreadPoolExecutor(count)
         try:
             pending = {pool.submit(step, item): item for item in items}
             while pending:

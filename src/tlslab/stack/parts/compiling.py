@@ -3,20 +3,18 @@
 import os
 import re
 import time
-from collections import defaultdict
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from tlslab.hosts.process import last_words
 from tlslab.hosts.runtime import Launch, Mount, Runtime
 from tlslab.model.errors import TlslabError
-from tlslab.model.paths import cache_root
-from tlslab.stack import cache, roots, trees, wheels
-from tlslab.stack.cargo import cargo_access
-from tlslab.stack.crew import Crew
-from tlslab.stack.lock import Lock, PackageList, Pin
+from tlslab.stack import cache, trees
+from tlslab.stack.packages import debs, wheels
+from tlslab.stack.parts import roots
+from tlslab.stack.parts.cargo import cargo_access
+from tlslab.stack.parts.jobs import Job, job_count, time_for
 from tlslab.stack.recipe import PARTS_FOLDER, File, Part
+from tlslab.stack.workers import Workers
 
 #: Debian 13's release day.
 SOURCE_DATE_EPOCH = 1754697600
@@ -32,78 +30,17 @@ wait $!
 """
 
 
-@dataclass(frozen=True)
-class Job:
-    """A part with everything that decides its bits."""
-
-    part: Part
-    packages: list[Pin]
-    sources: list[Pin]
-    needs: list["Job"]
-    wheels: list[Pin]
-
-    @property
-    def pins(self) -> list[Pin]:
-        return [*self.packages, *self.sources, *self.wheels]
-
-    @cached_property
-    def result(self) -> Path:
-        pins = [pin.sha256 for pin in self.pins]
-        key = cache.key_of(self.part.fingerprint, pins, [job.result.name for job in self.needs])
-        return cache_root() / "parts" / f"{self.part.name}-{key}"
-
-    @property
-    def work(self) -> Path:
-        """Where a Rust part is compiled. The shipped ones share their compiled crates there.
-
-        Cargo does not notice a new C compiler, so each build root has a folder of its own.
-        """
-        workspace = "tlslab" if self.part.is_shipped else self.part.name
-        key = cache.key_of([pin.sha256 for pin in self.packages])
-        return cache_root() / "work" / f"{workspace}-{key}"
-
-    @property
-    def built_once(self) -> Path:
-        return self.work / "target" / f"built-{self.part.name}"
-
-    @property
-    def queue(self) -> str:
-        """The jobs of one queue run one at a time, also across processes. Each uses all cores."""
-        return self.work.name if self.part.recipe.cargo else "parts"
-
-    @cached_property
-    def estimate_s(self) -> float:
-        if self.part.recipe.cargo:
-            return 30 if self.built_once.exists() else 30 + 160 / job_count()
-        compiling_s = sum(pin.size for pin in self.sources) / 3e4 + 60 * bool(self.wheels)
-        return 2 + compiling_s / job_count()
-
-
-def plan_jobs(parts: list[Part], lock: Lock, listed: PackageList) -> list[Job]:
-    jobs: dict[str, Job] = {}
-    for part in parts:
-        direct = [jobs[name] for name in part.recipe.needs]
-        needs = {job.part.name: job for need in direct for job in (*need.needs, need)}
-        names = listed.to_build(part).union(
-            *(j.part.recipe.runtime_packages for j in needs.values())
-        )
-        sources = [lock.sources[name] for name in part.recipe.sources]
-        tools = [lock.wheels[name] for name in part.recipe.wheels]
-        jobs[part.name] = Job(part, lock.closure(names), sources, list(needs.values()), tools)
-    return list(jobs.values())
-
-
-def build_missing(jobs: list[Job], runtime: Runtime, crew: Crew) -> None:
+def build_missing(jobs: list[Job], runtime: Runtime, workers: Workers) -> None:
     """Queues run side by side: one fills the cores while another configures or links."""
 
     def build_once(job: Job) -> None:
         while not all(need.result.exists() for need in job.needs):
-            crew.pause()
-        with cache.turn(job.queue, crew.pause), cache.scratch() as scratch:
+            workers.pause()
+        with cache.turn(job.queue, workers.pause), cache.scratch() as scratch:
             if not job.result.exists():
                 started[job.part.name] = time.monotonic()
                 work = job.work if job.part.recipe.cargo else scratch / "work"
-                cache.publish(build(job, runtime, crew, scratch, work), job.result)
+                cache.publish(build(job, runtime, workers, scratch, work), job.result)
 
     def outlook(pending: list[Job], spent_s: float) -> tuple[str, float]:
         now = time.monotonic()
@@ -115,11 +52,11 @@ def build_missing(jobs: list[Job], runtime: Runtime, crew: Crew) -> None:
     if missing:
         runtime.sweep()
         runtime.prepare(roots.build_root([])[0])
-    crew.each(build_once, missing, len(jobs), outlook)
+    workers.each(build_once, missing, len(jobs), outlook)
 
 
 def build(
-    job: Job, runtime: Runtime, crew: Crew, scratch: Path, work: Path, place: str = PLACE
+    job: Job, runtime: Runtime, workers: Workers, scratch: Path, work: Path, place: str = PLACE
 ) -> Path:
     """Runs build.sh in `work`, which it sees under `place`, and gives what it installed."""
     part = job.part
@@ -137,7 +74,7 @@ def build(
         mounts.append(Mount(need.result, need.part.prefix))
         environment[_variable("PART", need.part.name)] = need.part.prefix
     for pin in job.sources:
-        mounts.append(Mount(roots.download_of(pin), f"{place}/{PurePosixPath(pin.path).name}"))
+        mounts.append(Mount(debs.download_of(pin), f"{place}/{PurePosixPath(pin.path).name}"))
         environment[_variable("SOURCE", pin.name)] = mounts[-1].target
     if job.wheels:
         mounts.append(Mount(wheels.compose(scratch / "wheels", job.wheels), f"{place}/wheels"))
@@ -151,12 +88,14 @@ def build(
     launch = Launch(command, environment, mounts, f"{place}/source", network=part.recipe.cargo)
 
     runtime.prepare(root)
-    log = cache.folder("logs") / f"{part.name}{'-again' * (place != PLACE)}.log"
+    log = cache.folder("logs") / (
+        f"{part.name}.log" if place == PLACE else f"{part.name}-again.log"
+    )
     log.write_bytes(b"")
     process = runtime.spawn(root, launch, log)
     try:
         while process.status is None:
-            crew.pause()
+            workers.pause()
     finally:
         runtime.stop(launch, process, patience_s=2)
     if process.status != 0:
@@ -183,19 +122,6 @@ def synchronise(files: dict[str, File], work: Path) -> None:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(content)
         copy.chmod(0o755 if executable else 0o644)
-
-
-def job_count() -> int:
-    return len(os.sched_getaffinity(0))
-
-
-def time_for(jobs: list[Job], spent_s: dict[str, float]) -> float:
-    """An estimate of the time that the jobs still take. `spent_s` is by the name of a part."""
-    queues: dict[str, float] = defaultdict(float)
-    for job in jobs:
-        spent = spent_s.get(job.part.name, 0)
-        queues[job.queue] += max(job.estimate_s - spent, spent / 10)
-    return max([sum(queues.values()) / 2, *queues.values()])
 
 
 def _finish(part: Part, installed: Path) -> None:

@@ -23,7 +23,8 @@ def cargo_access(scratch: Path, place: str) -> tuple[dict[str, str], list[Mount]
     environment |= {"CARGO_HOME": f"{place}/cargo-home"}
     mounts = [Mount(cache.folder("cargo"), f"{place}/cargo-home", writable=True)]
     for name in ("/etc/resolv.conf", "/etc/hosts"):
-        mounts += [Mount(Path(name).resolve(), name)] * Path(name).exists()
+        if Path(name).exists():
+            mounts.append(Mount(Path(name).resolve(), name))
 
     home = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo").absolute()
     file = next(filter(Path.is_file, (home / "config", home / "config.toml")), None)

@@ -5,19 +5,20 @@ from collections.abc import Callable
 
 from tlslab.hosts.host import Host
 from tlslab.model.errors import TlslabError
-from tlslab.stack import apt, roots, wheels
-from tlslab.stack.crew import Crew
-from tlslab.stack.lock import Lock, PackageList, Pin, Wanted
-from tlslab.stack.mirror import GoneError, Mirror, find_mirror
+from tlslab.stack.packages import apt, debs, wheels
+from tlslab.stack.packages.lock import Lock, PackageList, Pin, Wanted
+from tlslab.stack.packages.mirror import GoneError, Mirror
+from tlslab.stack.packages.mirror_search import find_mirror
+from tlslab.stack.workers import Workers
 
 _WAYS_BACK = "Name a snapshot mirror with --mirror, or refresh the lock with `tlslab stack lock`."
 
 
-def supply(
+def fetch_pinned(
     wanted: Wanted,
     needed: Callable[[Lock], list[Pin]],
     host: Host,
-    crew: Crew,
+    workers: Workers,
     *,
     locked: bool = False,
     mirror: str | None = None,
@@ -28,8 +29,8 @@ def supply(
 
     def gather(lock: Lock) -> None:
         pins = needed(lock)
-        roots.gather((pin for pin in pins if not wheels.is_wheel(pin)), chosen, crew)
-        wheels.gather(filter(wheels.is_wheel, pins), host, crew)
+        debs.gather((pin for pin in pins if not wheels.is_wheel(pin)), chosen, workers)
+        wheels.gather(filter(wheels.is_wheel, pins), host, workers)
 
     if unpinned := ", ".join(shipped.lacks(wanted)):
         cause = f"The lock does not hold {unpinned}"
@@ -43,11 +44,11 @@ def supply(
     if locked:
         raise TlslabError(f"{cause}, and --locked allows nothing else. {remedy}")
 
-    crew.progress.say(f"{cause}, so the mirror's current versions are used.")
-    current = resolve(chosen(), wanted, crew)
+    workers.progress.say(f"{cause}, so the mirror's current versions are used.")
+    current = resolve(chosen(), wanted, workers)
     # An index of wheels keeps its old versions, so the locked ones hold whatever Debian does.
     current.wheels = shipped.wheels | wheels.resolve(
-        wanted.wheels - set(shipped.wheels), host, crew
+        wanted.wheels - set(shipped.wheels), host, workers
     )
     try:
         gather(current)
@@ -58,10 +59,10 @@ def supply(
     return current, shipped.changes_in(current)
 
 
-def resolve(mirror: Mirror, wanted: Wanted, crew: Crew) -> Lock:
+def resolve(mirror: Mirror, wanted: Wanted, workers: Workers) -> Lock:
     found: list[Lock] = []
     left_out = PackageList.shipped().left_out
-    crew.each(
+    workers.each(
         lambda source: found.append(apt.resolve(source, wanted, left_out)),
         [mirror],
         1,

@@ -1,0 +1,1 @@
+"""Debian's packages and Python's wheels: pinning, finding and fetching them."""

@@ -1,0 +1,1 @@
+"""Compiling recipes in build roots."""
