@@ -16,7 +16,7 @@ from tlslab.plan.setup import Setup
 def show_plan(setup: Setup, begun: Run | None = None) -> None:
     if not begun:
         named_stacks(setup)
-    with open_sites(setup.study) as sites:
+    with open_sites(setup) as sites:
         _show(setup, sites, begun)
 
 
@@ -46,7 +46,7 @@ def _show(setup: Setup, sites: Sites, begun: Run | None) -> None:
 
     done = begun.trials if begun else []
     steps = Planner(setup, runnable, 0, resumed_at=len(done)).steps_left(done)
-    seconds = expected_seconds(study, steps)
+    seconds = expected_seconds(setup, steps)
     outlook = f"{len(runnable)} of {len(cells)} cells can run here: about {duration_text(seconds)}"
     if study.precision:
         outlook += (

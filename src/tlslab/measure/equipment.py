@@ -71,7 +71,7 @@ def equip(setup: Setup, cell: Cell, stack: Stack, sites: Sites) -> Equipment:
         equipment.server_program = _program(stack, "tlsspeed", "aws-lc")
         return equipment
 
-    server, engine = SERVERS.get(cell.text("server")), setup.engine(cell)
+    server, engine = setup.server(cell), setup.engine(cell)
     equipment = _with_engine(setup, cell, stack, site, allot, bool(server and server.forks_workers))
     given = equipment.allocation
     # No more threads than the server has on each host, as on one host: more would only idle.
@@ -95,7 +95,7 @@ def equip(setup: Setup, cell: Cell, stack: Stack, sites: Sites) -> Equipment:
         equipment.key_server = keeper
         equipment.mounts += [mount for mount in keeper.mounts if mount not in equipment.mounts]
 
-    generator = GENERATORS[cell.text("generator")]
+    generator = setup.generator(cell)
     if generator.name in stack.manifest.programs:
         equipment.generator_program = stack.program(generator.name)
     elif installed := LocalHost().which(generator.name):

@@ -29,7 +29,7 @@ _OWN_DESCRIPTORS = 16
 
 def job_for(stage: Stage, load: Load, seed: int) -> Job:
     """The whole load of a timed trial, before it is split among hosts."""
-    study, generator = stage.setup.study, GENERATORS[stage.cell.text("generator")]
+    study, generator = stage.setup.study, stage.setup.generator(stage.cell)
     return Job(
         scenario=stage.setup.scenario(stage.cell),
         target=stage.target,

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tlslab.generators import GENERATORS
-from tlslab.generators.base import NO_CLIENT_CERTIFICATE
+from tlslab.generators.base import NO_CLIENT_CERTIFICATE, Generator
 from tlslab.hosts.process import last_words
 from tlslab.hosts.snapshot import account, take_snapshot
 from tlslab.measure.attribution import algorithms_of, traced_performers
@@ -41,7 +41,7 @@ def preflight(stage: Stage) -> Trial:
         processes, start = stage.processes(roles, stage.site), len(stage.launcher.events())
         before = take_snapshot(stage.site.host, processes, ())
         job = replace(job_for(stage, _LOAD, 0), duration_s=_LOAD_S, warmup_s=0, max_warmup_s=0)
-        seen = make_load(stage, roles, job, GENERATORS["tlsload"], stage.stack.program("tlsload"))
+        seen = make_load(stage, roles, job, _tlsload(stage), stage.stack.program("tlsload"))
         after = take_snapshot(stage.site.host, processes, ())
 
     # A starved host may fit no handshake into so short a window; the totals still tell.
@@ -72,7 +72,7 @@ def preflight(stage: Stage) -> Trial:
         "witnesses": sorted(trace.witnesses),
     }
 
-    blocked = engine.asynchronous and not SERVERS[cell.text("server")].can_pause
+    blocked = engine.asynchronous and not stage.server.can_pause
     if not algorithms_of(record.performed_by, engine.name):
         others = ", ".join(f"{entry.algorithm} by {entry.engine}" for entry in record.performed_by)
         why, said = _why_idle(stage, blocked)
@@ -87,6 +87,10 @@ def preflight(stage: Stage) -> Trial:
         )
     _check_key_server(stage, record)
     return record
+
+
+def _tlsload(stage: Stage) -> Generator:
+    return stage.setup.generator(stage.cell.changed(generator="tlsload"))
 
 
 def _check_target(stage: Stage) -> Trial:
@@ -106,7 +110,7 @@ def _check_target(stage: Stage) -> Trial:
             max_warmup_s=0,
             arrivals="constant",
         )
-        seen = make_load(stage, roles, job, GENERATORS["tlsload"], stage.stack.program("tlsload"))
+        seen = make_load(stage, roles, job, _tlsload(stage), stage.stack.program("tlsload"))
     errors = seen.outcome.errors
     if wrong := next((kind for kind in WRONG if errors.get(kind)), None):
         raise refusal_for(seen, wrong)

@@ -62,11 +62,11 @@ class Runner:
         while step := planner.next_step(trials):
             if step.cell.id not in refused:
                 left = (entry for entry in planner.steps_left(trials) if entry[0].id not in refused)
-                step_s = expected_seconds(self.setup.study, [(step.cell, step.purpose)])
+                step_s = expected_seconds(self.setup, [(step.cell, step.purpose)])
                 done_s = time.monotonic() - began_s
                 # The guess is corrected by how the steps so far compared with theirs.
                 pace = (done_s + 5) / (expected_s + 5)
-                left_s = max(step_s, expected_seconds(self.setup.study, left)) * pace
+                left_s = max(step_s, expected_seconds(self.setup, left)) * pace
                 self.progress.update(_activity(step), done_s, left_s)
                 expected_s += step_s
             self._reach(step.cell)
@@ -171,10 +171,10 @@ def _require_room(folder: Path, site: Site) -> None:
         )
 
 
-def expected_seconds(study: Study, steps: Iterable[tuple[Cell, Purpose]]) -> float:
-    total_s = 0.0
+def expected_seconds(setup: Setup, steps: Iterable[tuple[Cell, Purpose]]) -> float:
+    study, total_s = setup.study, 0.0
     for cell, purpose in steps:
-        generator = GENERATORS[cell.text("generator")]
+        generator = setup.generator(cell)
         window_s = study.duration_s if purpose == "measurement" else CALIBRATION_S
         load_s = max(study.warmup_s, generator.shortest_warmup_s) + max(
             window_s, generator.shortest_s

@@ -48,7 +48,7 @@ def new_run(
 ) -> Iterator[Session]:
     refuse_used(out)
     named_stacks(setup)
-    with open_sites(setup.study) as sites:
+    with open_sites(setup) as sites:
         cells = setup.cells(sites.core_counts)
         _start_runtimes(sites, setup.study.runtime, progress)
         stacks = stacks_for(setup, cells, sites, progress, mirror)
@@ -66,7 +66,7 @@ def repeated_run(
     setup = Setup.stored(old)
     refuse_used(out)
     runtime = runtime_name or _runtime_of(old, setup)
-    with open_sites(setup.study, runtime) as sites:
+    with open_sites(setup, runtime) as sites:
         _refuse_other_servers(old, sites)
         _start_runtimes(sites, runtime, progress)
         stacks = (
@@ -89,7 +89,7 @@ def resumed_run(path: Path, progress: Progress, mirror: str | None = None) -> It
     info = read_run(path, evidence=False).info
     setup = Setup.stored(info)
     runtime = _runtime_of(info, setup)
-    with append_to_run(path) as writer, open_sites(setup.study, runtime) as sites:
+    with append_to_run(path) as writer, open_sites(setup, runtime) as sites:
         _refuse_other_hosts(path, info, sites)
         _start_runtimes(sites, runtime, progress)
         stacks = same_stacks(setup, info.stacks, sites, progress, mirror) if info.stacks else {}

@@ -13,7 +13,7 @@ from tlslab.model.cell import Cell
 from tlslab.model.errors import TlslabError
 from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.lab import load_lab
-from tlslab.model.study import Study
+from tlslab.plan.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,14 @@ class Sites:
 
 
 @contextlib.contextmanager
-def open_sites(study: Study, runtime: str | None = None) -> Iterator[Sites]:
+def open_sites(setup: Setup, runtime: str | None = None) -> Iterator[Sites]:
+    study = setup.study
     runtime = runtime or study.runtime
     if not study.lab:
         yield Sites.local(runtime, study.price_per_hour)
         return
     lab = load_lab(study.lab)
-    remote = {name: RemoteSite(lab, name, runtime, _longest_trial_s(study)) for name in lab.hosts}
+    remote = {name: RemoteSite(lab, name, runtime, _longest_trial_s(setup)) for name in lab.hosts}
     try:
         try:
             together(RemoteSite.connect, remote.values())
@@ -79,9 +80,10 @@ def open_sites(study: Study, runtime: str | None = None) -> Iterator[Sites]:
         together(RemoteSite.close, remote.values())
 
 
-def _longest_trial_s(study: Study) -> float:
+def _longest_trial_s(setup: Setup) -> float:
     """No role of a sound trial lives this long."""
-    generators = [GENERATORS[name] for name in study.generators]
+    study = setup.study
+    generators = [setup.generator(Cell(factors={"generator": name})) for name in study.generators]
     warmup_s = max(study.warmup_s, study.max_warmup_s, *(g.shortest_warmup_s for g in generators))
     window_s = max(study.duration_s, *(g.shortest_s for g in generators))
     return 1.5 * (warmup_s + window_s) + 4 * study.timeout_s + 15

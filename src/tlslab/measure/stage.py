@@ -24,7 +24,7 @@ from tlslab.model.refusal import Refusal
 from tlslab.model.stack import Stack
 from tlslab.plan.setup import Setup
 from tlslab.servers import SERVERS
-from tlslab.servers.base import KEYS_FOLDER, ServerCounts, Serving
+from tlslab.servers.base import KEYS_FOLDER, Server, ServerCounts, Serving
 from tlslab.servers.openssl import LoadedModule, openssl_config
 from tlslab.servers.templates import render, render_own
 
@@ -51,6 +51,12 @@ class Stage:
     @property
     def site(self) -> Site:
         return self.equipment.site
+
+    @property
+    def server(self) -> Server:
+        server = self.setup.server(self.cell)
+        assert server
+        return server
 
     @property
     def runtime(self) -> Runtime:
@@ -136,7 +142,7 @@ class Stage:
 
     def processes(self, roles: Roles, site: Site) -> dict[str, list[int]]:
         """Those of each role on `site`, once a server has forked all its workers."""
-        found, server = roles.processes(site), SERVERS.get(self.cell.text("server"))
+        found, server = roles.processes(site), self.setup.server(self.cell)
         given = self.equipment.allocation
         forking = server and server.forks_workers and len(given.server) > 1
         forking = forking or len(given.behind.get(BACKEND, ())) > 1
@@ -171,7 +177,7 @@ class Stage:
         self, connections: int, backend: str | None, environment: Mapping[str, str]
     ) -> Launch:
         engine, equipment = self.equipment.engine, self.equipment
-        server, options = SERVERS[self.cell.text("server")], equipment.options
+        server, options = self.server, equipment.options
         serving = Serving(
             scenario=self.setup.scenario(self.cell),
             address=self.site.address,
@@ -198,7 +204,7 @@ class Stage:
         return replace(launch, mounts=[*launch.mounts, *server.mounts(self.folder)])
 
     def _counts(self) -> ServerCounts:
-        server = SERVERS[self.cell.text("server")]
+        server = self.server
         return server.counts(self.site, self.folder, self.setup.study.timeout_s)
 
     def _start_failure(self, error: OSError) -> Refusal:

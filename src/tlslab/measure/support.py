@@ -138,7 +138,7 @@ def _check_supported(setup: Setup, cell: Cell) -> None:
     if cell.kind == PRIMITIVE:
         _check_engine(setup, cell)
         return
-    if server := SERVERS.get(cell.text("server")):
+    if server := setup.server(cell):
         _check_server(setup, cell, server)
     _check_engine(setup, cell)
     _check_generator(setup, cell)
@@ -186,7 +186,7 @@ def _check_engine(setup: Setup, cell: Cell) -> None:
 
 def _check_generator(setup: Setup, cell: Cell) -> None:
     scenario = setup.scenario(cell)
-    generator = GENERATORS[cell.text("generator")]
+    generator = setup.generator(cell)
     if setup.study.target and not generator.counts_window:
         raise Refusal(
             "unsupported",
@@ -203,7 +203,7 @@ def _check_generator(setup: Setup, cell: Cell) -> None:
 
 
 def _check_generator_available(setup: Setup, cell: Cell) -> None:
-    generator = GENERATORS[cell.text("generator")]
+    generator = setup.generator(cell)
     if setup.study.stacks == ("default",) and not generator_source(generator):
         raise Refusal("unavailable", missing_generator(generator))
 

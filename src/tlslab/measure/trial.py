@@ -39,7 +39,7 @@ def timed_trial(stage: Stage, step: Step, seed: int) -> Trial:
     """Raises Refusal."""
     assert step.load and step.preflight
     cell, study = stage.cell, stage.setup.study
-    generator, engine = GENERATORS[cell.text("generator")], stage.setup.engine(cell)
+    generator, engine = stage.setup.generator(cell), stage.setup.engine(cell)
     load = step.load
     if not study.connections:
         load = load.model_copy(
