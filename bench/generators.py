@@ -64,12 +64,12 @@ class Clients:
 
     def __init__(self, served: Served, folder: Path) -> None:
         self.served, self.folder = served, folder
-        self.scenario = served.stage.setup.scenario(served.stage.cell)
-        self.cpus = served.stage.equipment.allocation
+        self.scenario = served.context.setup.scenario(served.context.cell)
+        self.cpus = served.context.resources.allocation
         self.tls = ["--target", served.target, "--group", self.scenario.group]
         self.tls += ["--signature", self.scenario.scheme, "--cipher", self.scenario.cipher]
         offer = {"Groups": self.scenario.group, "Ciphersuites": self.scenario.cipher}
-        modules = served.stage.equipment.client_modules
+        modules = served.context.resources.client_modules
         (folder / "openssl.cnf").write_text(openssl_config(modules, tls=offer))
 
     def compete(self, peers: Sequence[str], rounds: int) -> dict[str, list[Sample]]:
@@ -150,10 +150,10 @@ class Clients:
 
     def server_handshakes(self) -> int:
         """Once the server has worked off the hellos that a client abandoned."""
-        earlier, counts = None, self.served.stage.checked_counts()
+        earlier, counts = None, self.served.context.checked_counts()
         while counts != earlier:
             time.sleep(0.05)
-            earlier, counts = counts, self.served.stage.checked_counts()
+            earlier, counts = counts, self.served.context.checked_counts()
         assert counts and counts.resumed == counts.wrong_group == 0
         # tls-perf resets straight after its Finished, which HAProxy counts as a failure.
         return counts.handshakes + (counts.failed_handshakes or 0)
@@ -163,9 +163,9 @@ class Clients:
         return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
     def command(self, words: Sequence[object], cpus: Sequence[int]) -> list[str]:
-        stage, environment = self.served.stage, {"OPENSSL_CONF": f"{self.folder}/openssl.cnf"}
+        context, environment = self.served.context, {"OPENSSL_CONF": f"{self.folder}/openssl.cnf"}
         options = {"folders": [self.folder], "environment": environment, "cpus": cpus}
-        return in_stack(stage.stack, stage.runtime, words, **options)
+        return in_stack(context.stack, context.runtime, words, **options)
 
     @contextlib.contextmanager
     def started(

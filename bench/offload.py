@@ -20,7 +20,7 @@ from product import Served, in_stack, serving
 
 from tlslab.analysis import Estimate, paired_ratio
 from tlslab.cli.console import ConsoleProgress
-from tlslab.measure.counters import sum_counters
+from tlslab.measure.instruments.counter_files import sum_counters
 from tlslab.stack import ensure_stack, open_stack
 
 MOST_ADDED_US = 25
@@ -86,7 +86,7 @@ def compare(servers: dict[str, Served], connections: int, rounds: int, count: in
     # The first turn starts the back end and fills the server's caches.
     inline, paused = cpu_us["inline"][1:], cpu_us["paused"][1:]
     counts = {
-        side: sum_counters(map(Path.read_bytes, served.stage.folder.rglob("*.counters")))
+        side: sum_counters(map(Path.read_bytes, served.context.folder.rglob("*.counters")))
         for side, served in servers.items()
     }
     by_backend = counts["paused"]
@@ -109,13 +109,13 @@ def compare(servers: dict[str, Served], connections: int, rounds: int, count: in
 
 def turn(served: Served, connections: int, count: int) -> float:
     """The server's CPU time for each of `count` handshakes, in microseconds."""
-    stage = served.stage
-    scenario = stage.setup.scenario(stage.cell)
+    context = served.context
+    scenario = context.setup.scenario(context.cell)
     words = ["tlsload", "--target", served.target, "--group", scenario.group]
     words += ["--signature", scenario.scheme, "--timeout", "60s"]
     words += ["--connections", str(connections), "--count", str(count)]
-    others = sorted(os.sched_getaffinity(0) - set(stage.equipment.allocation.server))
-    load = in_stack(stage.stack, stage.runtime, words, cpus=others[:1])
+    others = sorted(os.sched_getaffinity(0) - set(context.resources.allocation.server))
+    load = in_stack(context.stack, context.runtime, words, cpus=others[:1])
     before_s = cpu_s(served)
     subprocess.run(load, check=True, stdout=subprocess.DEVNULL)
     return (cpu_s(served) - before_s) * 1e6 / count

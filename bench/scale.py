@@ -22,7 +22,7 @@ from product import Served, in_stack, serving
 
 from tlslab.hosts.claims import scratch_folder
 from tlslab.hosts.snapshot import descendants
-from tlslab.measure.stage import Stage
+from tlslab.measure.trial.context import TrialContext
 
 SCENARIO = "mlkem768-fndsa512"
 OPENED_PER_S = 2000
@@ -57,14 +57,14 @@ def main() -> None:
 
 def hold_open(served: Served, folder: Path, connections: int, parts: int, each: int) -> None:
     with contextlib.ExitStack() as running:
-        stages = [served.stage]
+        contexts = [served.context]
         for number in range(1, parts):
-            stages.append(replace(served.stage, folder=folder / str(number)))
-            stages[-1].folder.mkdir()
-            running.enter_context(stages[-1].serving(each))
-            stages[-1].await_server()
+            contexts.append(replace(served.context, folder=folder / str(number)))
+            contexts[-1].folder.mkdir()
+            running.enter_context(contexts[-1].serving(each))
+            contexts[-1].await_server()
         words = ["--threads", parts, "--connections", connections, "--rate", OPENED_PER_S]
-        tlsload = running.enter_context(started(stages, words))
+        tlsload = running.enter_context(started(contexts, words))
         idle_kb, established = tlsload.resident_kb(), 0
         tlsload.say("start")
         while established < connections:
@@ -80,7 +80,7 @@ def hold_open(served: Served, folder: Path, connections: int, parts: int, each: 
 
 def run_long(served: Served, seconds: int) -> None:
     rows, handshakes = [], 0
-    with started([served.stage], ["--connections", 128]) as tlsload:
+    with started([served.context], ["--connections", 128]) as tlsload:
         tlsload.say("start")
         began_s = time.monotonic()
         for quarter in range(1, 5):
@@ -99,10 +99,10 @@ def run_long(served: Served, seconds: int) -> None:
 class Tlsload:
     """A controlled tlsload that stays in its warm-up."""
 
-    def __init__(self, child: "subprocess.Popen[str]", stage: Stage) -> None:
+    def __init__(self, child: "subprocess.Popen[str]", context: TrialContext) -> None:
         self._child = child
         assert self._event()["event"] == "ready"
-        pids = descendants(stage.runtime.host, {"load": child.pid})["load"]
+        pids = descendants(context.runtime.host, {"load": child.pid})["load"]
         folders = (Path(f"/proc/{pid}") for pid in pids)
         (self._proc,) = (f for f in folders if (f / "comm").read_text() == "tlsload\n")
 
@@ -128,19 +128,19 @@ class Tlsload:
 
 
 @contextlib.contextmanager
-def started(stages: Sequence[Stage], words: Sequence[object]) -> Iterator[Tlsload]:
-    stage = stages[0]
-    scenario = stage.setup.scenario(stage.cell)
-    fixed = ["tlsload", "--controlled", "--target", ",".join(each.target for each in stages)]
+def started(contexts: Sequence[TrialContext], words: Sequence[object]) -> Iterator[Tlsload]:
+    context = contexts[0]
+    scenario = context.setup.scenario(context.cell)
+    fixed = ["tlsload", "--controlled", "--target", ",".join(each.target for each in contexts)]
     fixed += ["--group", scenario.group, "--signature", scenario.scheme, "--interval", "500ms"]
     fixed += ["--warmup", "24h", "--timeout", f"{PATIENCE_S}s"]
     command = in_stack(
-        stage.stack, stage.runtime, [*fixed, *words], cpus=stage.equipment.allocation.load
+        context.stack, context.runtime, [*fixed, *words], cpus=context.resources.allocation.load
     )
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as child:
         try:
-            yield Tlsload(child, stage)
+            yield Tlsload(child, context)
         finally:
             child.communicate()
 

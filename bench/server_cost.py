@@ -75,16 +75,16 @@ def compare(name: str, served: Served, rounds: int) -> list[list[str]]:
 
 
 def mean_cost(served: Served, mode: str) -> Cost:
-    stage = served.stage
-    scenario = stage.setup.scenario(stage.cell)
+    context = served.context
+    scenario = context.setup.scenario(context.cell)
     words = ["tlsload", "--target", served.target, "--group", scenario.group, *MODES[mode]]
     words += ["--signature", scenario.scheme, "--connections", "1", "--timeout", "60s"]
     # The first connection is always verified, and the last has no dump to end it.
     words += ["--count", str(HANDSHAKES + 2)]
     subprocess.run(
-        in_stack(stage.stack, stage.runtime, words), check=True, stdout=subprocess.DEVNULL
+        in_stack(context.stack, context.runtime, words), check=True, stdout=subprocess.DEVNULL
     )
-    costs = take_costs(stage.folder)[2:-1]
+    costs = take_costs(context.folder)[2:-1]
     assert len(costs) == HANDSHAKES and all(c.total > c.without_signing for c in costs), costs
     return Cost(
         fmean(c.total for c in costs),

@@ -18,7 +18,7 @@ try:
     from tlslab.cli.console import ConsoleProgress
     from tlslab.hosts.choice import choose_runtime
     from tlslab.hosts.host import LocalHost
-    from tlslab.measure.support import probe_of
+    from tlslab.measure.resources.probes import probe_of
     from tlslab.model.algorithms import SIGNATURES
     from tlslab.model.catalogue import Catalogue
     from tlslab.model.engine import Engine, fill

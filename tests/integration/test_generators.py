@@ -215,7 +215,7 @@ def test_a_target_has_no_counts_to_hold_these_tools_to(stack, runtime, tmp_path)
     with serving(stack, runtime, "rsa2k") as served:
         flags = ["--generator", "wrk,wrk2,k6", "--target", served.target, "--yes"]
         run = measure(stack, tmp_path / "run", "rsa2k", *flags)
-        assert served.stage.checked_counts().handshakes == 0
+        assert served.context.checked_counts().handshakes == 0
     assert [cell["status"] for cell in run.cells] == ["unsupported"] * 3
 
 

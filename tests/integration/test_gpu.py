@@ -14,8 +14,8 @@ from product import CHECKOUT, in_stack, measure, serving, tlslab, wait_until
 
 from tlslab.hosts.host import LocalHost
 from tlslab.hosts.runtime import Launch, Mount, Root
-from tlslab.measure.counters import sum_counters
-from tlslab.measure.support import probe_of
+from tlslab.measure.instruments.counter_files import sum_counters
+from tlslab.measure.resources.probes import probe_of
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.progress import Progress
 from tlslab.servers.base import TRIAL_FOLDER
@@ -167,19 +167,19 @@ def test_the_cuda_back_end_keeps_the_drivers_rules_in_both_runtimes(
 
 def handshakes(served, count=4):
     """What so many verified handshakes add to the counters. Not one may fail."""
-    stage = served.stage
-    scenario, before = stage.setup.scenario(stage.cell), stage.launcher.counters()
-    words = ["tlsload", "--target", stage.target, "--count", count, "--connections", count]
+    context = served.context
+    scenario, before = context.setup.scenario(context.cell), context.launcher.counters()
+    words = ["tlsload", "--target", context.target, "--count", count, "--connections", count]
     words += ["--group", scenario.group, "--signature", scenario.scheme]
     words += ["--verify", "all", "--timeout", "60s"]
-    command = in_stack(stage.stack, stage.runtime, words)
+    command = in_stack(context.stack, context.runtime, words)
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stdout + done.stderr
     assert json.loads(done.stdout)["total"]["verified"] == count
-    assert stage.launcher.counters()["double.misuses"] == 0, (
-        stage.folder / "server.log"
+    assert context.launcher.counters()["double.misuses"] == 0, (
+        context.folder / "server.log"
     ).read_text()
-    return stage.launcher.counters() - before
+    return context.launcher.counters() - before
 
 
 def on_device_again(served):
@@ -187,8 +187,8 @@ def on_device_again(served):
 
 
 def set_fault(served, fault):
-    (served.stage.folder / "next").write_text(fault)
-    (served.stage.folder / "next").replace(served.stage.folder / "fault")
+    (served.context.folder / "next").write_text(fault)
+    (served.context.folder / "next").replace(served.context.folder / "fault")
 
 
 def test_no_handshake_fails_with_the_device_and_it_is_used_again_once_it_works(
@@ -204,7 +204,7 @@ def test_no_handshake_fails_with_the_device_and_it_is_used_again_once_it_works(
             if fault != "illegal":
                 wait_until(partial(on_device_again, served))
         said = "cuLaunchKernel gave CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"
-        assert said in (served.stage.folder / "server.log").read_text()
+        assert said in (served.context.folder / "server.log").read_text()
         # As on a real device, that context is lost until the process ends.
         time.sleep(0.2)
         assert not handshakes(served)["operations.cuda"]
@@ -236,7 +236,7 @@ def test_streams_overlap_and_idle_quietly_and_a_replaced_key_is_wiped(
     )
     settings = {"engines": on_double(pool_size=0, batch_size=2), "templates": {"haproxy": template}}
     with serving(stack, runtime, "rsa2k", **settings) as served:
-        stage = served.stage
+        context = served.context
         wait_until(partial(on_device_again, served))
         wait_until(lambda: handshakes(served, 8)["double.overlaps"])
         steady = handshakes(served)
@@ -247,16 +247,16 @@ def test_streams_overlap_and_idle_quietly_and_a_replaced_key_is_wiped(
         time.sleep(1)
         assert cpu_ticks(served) - before <= 3
 
-        path = re.search(r" crt (\S+)", (stage.folder / "haproxy.cfg").read_text())[1]
-        pem = "".join(file.read_text() for file in sorted(stage.keys.glob("server.pem*"))).strip()
+        path = re.search(r" crt (\S+)", (context.folder / "haproxy.cfg").read_text())[1]
+        pem = "".join(file.read_text() for file in sorted(context.keys.glob("server.pem*"))).strip()
         for request in (f"set ssl cert {path} <<\n{pem}\n\n", f"commit ssl cert {path}\n"):
-            answer = stage.site.ask(stage.folder, "admin.sock", request.encode(), 30)
+            answer = context.placement.ask(context.folder, "admin.sock", request.encode(), 30)
         assert "Success" in answer
-        frees = stage.launcher.counters()["double.frees"]
+        frees = context.launcher.counters()["double.frees"]
         assert handshakes(served)["device.keys_uploaded"] == 1
         # The double refuses to free memory that was not wiped.
         wait_until(
-            lambda: handshakes(served, 1) and stage.launcher.counters()["double.frees"] > frees
+            lambda: handshakes(served, 1) and context.launcher.counters()["double.frees"] > frees
         )
 
 
@@ -270,7 +270,7 @@ def test_a_worker_starts_the_driver_only_after_its_fork(stack, runtime, on_doubl
         wait_until(lambda: handshakes(served)["ECDSA-P256"] == 4)
         names = LocalHost().read(f"/proc/{pid}/comm" for pid in served.pids).values()
         assert list(names).count(b"haproxy\n") == 2
-        assert served.stage.launcher.counters()["double.contexts"] == 1
+        assert served.context.launcher.counters()["double.contexts"] == 1
 
 
 @pytest.fixture

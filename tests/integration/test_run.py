@@ -78,7 +78,7 @@ def test_the_run_folder_holds_the_configs_and_no_key(matrix):
 
 def test_keys_are_private_and_end_with_the_run(stack, runtime):
     with serving(stack, runtime, "rsa2k", chain="intermediate") as server:
-        keys = server.stage.keys
+        keys = server.context.keys
         assert {path.stat().st_mode & 0o777 for path in keys.glob("*.key")} == {0o600}
     assert not keys.exists()
 
@@ -107,7 +107,7 @@ def test_docker_measures_both_servers_on_the_cores_that_were_given(stack, tmp_pa
 @pytest.mark.parametrize("threads", [63, 64, 65, 256])
 def test_haproxy_accepts_the_config_for_a_large_host(stack, runtime, threads):
     with serving(stack, runtime, "rsa2k") as server:
-        keys = server.stage.keys
+        keys = server.context.keys
         variables = Serving(Catalogue().scenario("rsa2k"), "127.0.0.1", 4433, range(threads), 512)
         config = render("haproxy.cfg.j2", vars(variables) | {"certificate": keys / "server.pem"})
         (keys / "large.cfg").write_text(config)
@@ -228,7 +228,7 @@ def test_a_target_is_loaded_only_after_consent_and_with_real_keys(stack, runtime
     with serving(stack, runtime, "x25519mlkem768-rsa2k") as server:
         target = "--target", server.target.replace("127.0.0.1", "localhost")
         refused = tlslab("run", "rsa2k", *target, "--out", tmp_path / "refused")
-        assert (refused.returncode, server.stage.checked_counts().handshakes) == (2, 0)
+        assert (refused.returncode, server.context.checked_counts().handshakes) == (2, 0)
         assert "--yes" in refused.stderr
         run = measure(stack, tmp_path / "run", "x25519mlkem768-rsa2k", "rsa2k", *target, "--yes")
         assert tlslab("run", "--resume", "--out", run.folder).returncode == 2

@@ -16,25 +16,25 @@ from tlslab.model.histogram import Histogram
 SCENARIOS = ["rsa2k", "x25519mlkem768-rsa2k", "mlkem768-mldsa65", "mlkem768-fndsa512"]
 
 
-def command(stage, *words):
-    """tlsload asking for the stage's scenario, unless later words say otherwise."""
-    scenario = stage.setup.scenario(stage.cell)
+def command(context, *words):
+    """tlsload asking for the context's scenario, unless later words say otherwise."""
+    scenario = context.setup.scenario(context.cell)
     asked = ["--group", scenario.group, "--signature", scenario.scheme, "--cipher", scenario.cipher]
-    words = ["tlsload", "--target", stage.target, "--timeout", "60s", *asked, *words]
-    return in_stack(stage.stack, stage.runtime, words, folders=[stage.keys])
+    words = ["tlsload", "--target", context.target, "--timeout", "60s", *asked, *words]
+    return in_stack(context.stack, context.runtime, words, folders=[context.keys])
 
 
-def tlsload(stage, *words):
-    done = subprocess.run(command(stage, *words), capture_output=True, text=True, timeout=120)
+def tlsload(context, *words):
+    done = subprocess.run(command(context, *words), capture_output=True, text=True, timeout=120)
     assert done.stdout, done.stderr
     return done.returncode, json.loads(done.stdout)
 
 
 def assert_both_paths_reconcile(served, *words):
     pinned = ["--certificate", served.certificate, "--sample-every", 8, "--seed", 1]
-    before = served.stage.checked_counts()
-    status, result = tlsload(served.stage, "--count", 80, "--connections", 8, *pinned, *words)
-    total, counts = result["total"], served.stage.checked_counts()
+    before = served.context.checked_counts()
+    status, result = tlsload(served.context, "--count", 80, "--connections", 8, *pinned, *words)
+    total, counts = result["total"], served.context.checked_counts()
     assert (status, result["error_examples"]) == (0, {})
     assert total["handshakes"] == total["requests"] == 80
     assert counts.handshakes - before.handshakes == counts.requests - before.requests == 80
@@ -75,7 +75,7 @@ def test_other_keys_and_ciphers_work_with_an_intermediate(
 @pytest.mark.parametrize("server", ["haproxy", "nginx"])
 def test_a_server_of_another_group_is_named_with_the_one_asked_for(stack, runtime, server):
     with serving(stack, runtime, "x25519mlkem768-rsa2k", servers=server) as served:
-        status, result = tlsload(served.stage, "--group", "MLKEM768", "--count", 5)
+        status, result = tlsload(served.context, "--group", "MLKEM768", "--count", 5)
     assert (status, result["total"]["handshakes"]) == (1, 0)
     assert result["error_examples"]["hello-retry"] == (
         "MLKEM768 was asked for, but the server's HelloRetryRequest asks for X25519MLKEM768."
@@ -84,8 +84,8 @@ def test_a_server_of_another_group_is_named_with_the_one_asked_for(stack, runtim
 
 def test_a_wrong_signature_is_caught_by_the_sample(stack, runtime, tmp_path):
     with serving(stack, runtime, "rsa2k") as served:
-        spoil_private_half(served.stage.keys / "server.pem.key")
-        liar = replace(served.stage, folder=tmp_path)
+        spoil_private_half(served.context.keys / "server.pem.key")
+        liar = replace(served.context, folder=tmp_path)
         with liar.serving(64):
             liar.await_server()
             pinned = ["--certificate", served.certificate, "--sample-every", 16, "--seed", 1]
@@ -111,7 +111,7 @@ def test_a_server_stalled_for_a_second_shows_in_the_open_loops_tail(stack, runti
         # that a generator with coordinated omission loses.
         words = ["--controlled", "--rate", 100, "--connections", 4, "--duration", "4s"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command(served.stage, *words), **pipes) as child:
+        with subprocess.Popen(command(served.context, *words), **pipes) as child:
             events = map(json.loads, child.stdout)
             print("start\nmeasure", file=child.stdin, flush=True)
             next(event for event in events if event["event"] == "window-open")

@@ -23,16 +23,16 @@ def scenario_file(folder, **fields):
 
 def load(served, flags):
     """tlsload's result, and how far the server's handshakes, resumptions and requests rose."""
-    stage = served.stage
-    scenario = stage.setup.scenario(stage.cell)
-    words = ["tlsload", "--target", stage.target, "--timeout", "60s", "--connections", 8]
+    context = served.context
+    scenario = context.setup.scenario(context.cell)
+    words = ["tlsload", "--target", context.target, "--timeout", "60s", "--connections", 8]
     words += ["--group", scenario.group, "--signature", scenario.scheme]
     words += ["--cipher", scenario.cipher, "--sample-every", 8, *flags.split()]
-    before = stage.checked_counts()
-    command = in_stack(stage.stack, stage.runtime, words)
+    before = context.checked_counts()
+    command = in_stack(context.stack, context.runtime, words)
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.stdout, done.stderr
-    after = stage.checked_counts()
+    after = context.checked_counts()
     assert after.wrong_group == 0
     names = ("handshakes", "resumed", "requests")
     return json.loads(done.stdout), [getattr(after, n) - getattr(before, n) for n in names]

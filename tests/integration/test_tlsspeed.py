@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from product import CHECKOUT, in_stack, wait_until
 
-from tlslab.measure.counters import sum_counters
+from tlslab.measure.instruments.counter_files import sum_counters
 from tlslab.model.algorithms import PRIMITIVES
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.histogram import Histogram

@@ -26,7 +26,7 @@ def traced(stack, runtime, scenario, *, preload=(), witnesses="", group=None, **
         load += ["--group", group or asked.group, "--signature", asked.scheme, "--verify", "all"]
         done = subprocess.run(in_stack(stack, runtime, load), capture_output=True, timeout=300)
         assert (done.returncode == 0) == (group is None), done.stderr
-        lines = (served.stage.folder / "trace.jsonl").read_text().splitlines()
+        lines = (served.context.folder / "trace.jsonl").read_text().splitlines()
     return [json.loads(line) for line in lines]
 
 

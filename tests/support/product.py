@@ -12,10 +12,10 @@ from pathlib import Path
 from tlslab import load_study, read_run
 from tlslab.hosts.claims import scratch_folder
 from tlslab.hosts.runtime import Launch, Mount, Root
-from tlslab.measure.equipment import equip
-from tlslab.measure.keys import Keyring
-from tlslab.measure.sites import Sites
-from tlslab.measure.stage import Stage
+from tlslab.measure.resources.keys import Keyring
+from tlslab.measure.resources.placements import Placements
+from tlslab.measure.resources.resources import find_resources
+from tlslab.measure.trial.context import TrialContext
 from tlslab.plan.setup import Setup
 
 CHECKOUT = Path(__file__).parents[2]
@@ -93,37 +93,37 @@ def wait_until(condition, patience_s=120):
 
 @dataclass
 class Served:
-    """A running server. `stage.target` is its HOST:PORT and `stage.checked_counts()` its counts."""
+    """A running server. `context` has its HOST:PORT as `target`, and `checked_counts()`."""
 
-    stage: Stage
+    context: TrialContext
     pids: list[int]
 
     @property
     def target(self):
-        return self.stage.target
+        return self.context.target
 
     @property
     def certificate(self):
-        return self.stage.keys / "leaf.pem"
+        return self.context.keys / "leaf.pem"
 
 
 @contextlib.contextmanager
 def serving(stack, runtime, scenario, *, environment=None, most_connections=512, **settings):
     """A server as a trial would start it. `settings` are those of a study: engine, server, …"""
     setup = Setup.of(load_study(scenarios=str(scenario), **{"cores": 1} | settings))
-    sites = Sites.local(runtime.name)
-    (cell,) = setup.cells(sites.core_counts)
-    equipment = equip(setup, cell, stack, sites)
-    variables = equipment.engine.environment | (environment or {})
-    equipment.engine = equipment.engine.model_copy(update={"environment": variables})
+    placements = Placements.local(runtime.name)
+    (cell,) = setup.cells(placements.core_counts)
+    resources = find_resources(setup, cell, stack, placements)
+    variables = resources.engine.environment | (environment or {})
+    resources.engine = resources.engine.model_copy(update={"environment": variables})
     with scratch_folder() as scratch:
         signature, folder = setup.scenario(cell).signature, scratch / "trial"
-        keys = Keyring(scratch / "keys").keys(signature, cell["chain"], equipment, stack)
+        keys = Keyring(scratch / "keys").keys(signature, cell["chain"], resources, stack)
         folder.mkdir()
-        stage = Stage(setup, cell, equipment, stack, keys.server, folder, keys.key_server)
-        with stage.serving(most_connections) as roles:
-            stage.await_server()
-            yield Served(stage, roles.processes(stage.site)["server"])
+        context = TrialContext(setup, cell, resources, stack, keys.server, folder, keys.key_server)
+        with context.serving(most_connections) as roles:
+            context.await_server()
+            yield Served(context, roles.processes(context.placement)["server"])
 
 
 def in_stack(stack, runtime, words, *, folders=(), environment=None, cpus=()):

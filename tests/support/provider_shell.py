@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from tlslab.hosts.runtime import Launch, Mount, Root
-from tlslab.measure.counters import sum_counters
+from tlslab.measure.instruments.counter_files import sum_counters
 from tlslab.model.catalogue import Catalogue
 from tlslab.servers.openssl import LoadedModule, openssl_config
 

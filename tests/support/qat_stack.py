@@ -11,7 +11,7 @@ from product import CHECKOUT
 from qat_host import QatHost
 
 from tlslab.hosts.host import LocalHost
-from tlslab.measure.support import probe_of
+from tlslab.measure.resources.probes import probe_of
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.progress import Progress
 from tlslab.stack import ensure_stack, open_stack

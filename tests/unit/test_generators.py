@@ -16,7 +16,7 @@ from tlslab.generators import GENERATORS
 from tlslab.generators.base import GeneratorError, Job
 from tlslab.generators.tlsload import parse_result
 from tlslab.generators.wrk import without_padding
-from tlslab.measure.shares import join_outcomes
+from tlslab.measure.trial.load_split import join_outcomes
 from tlslab.model import study
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.histogram import Histogram

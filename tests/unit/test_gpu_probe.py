@@ -10,7 +10,7 @@ from tlslab.hosts.docker import DockerRuntime
 from tlslab.hosts.host import LocalHost
 from tlslab.hosts.process import Finished
 from tlslab.hosts.runtime import Launch, Root
-from tlslab.measure.support import probe_of
+from tlslab.measure.resources.probes import probe_of
 from tlslab.model.engine import Engine
 from tlslab.model.paths import data_root
 from tlslab.model.user_config import load

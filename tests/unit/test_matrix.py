@@ -5,8 +5,8 @@ from typer.testing import CliRunner
 
 from tlslab import InputError, load_study
 from tlslab.cli.app import app
-from tlslab.measure.sites import Sites
-from tlslab.measure.support import refusal
+from tlslab.measure.kinds.support import refusal
+from tlslab.measure.resources.placements import Placements
 from tlslab.model.command import command_for
 from tlslab.plan.setup import Setup
 
@@ -91,7 +91,7 @@ def test_only_engines_that_pause_get_depths_unasked_and_only_bulk_operations_siz
 )
 def test_what_cannot_work_is_unsupported_with_the_remedy(settings, said):
     setup, (cell,) = planned(**settings)
-    refused = refusal(setup, cell, Sites.local())
+    refused = refusal(setup, cell, Placements.local())
     assert refused.status == "unsupported"
     assert said in refused.reason
 

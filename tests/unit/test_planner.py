@@ -7,7 +7,7 @@ import pytest
 
 from tlslab import Trial, load_study
 from tlslab.analysis.cells import RATE, group_trials
-from tlslab.measure.steady import is_steady
+from tlslab.measure.trial.steady import is_steady
 from tlslab.model.histogram import Histogram
 from tlslab.plan.planner import Planner
 from tlslab.plan.setup import Setup

@@ -3,7 +3,7 @@
 import pytest
 from qat_host import ZEN_3, QatHost, debugfs
 
-from tlslab.measure.support import probe_of
+from tlslab.measure.resources.probes import probe_of
 from tlslab.model.catalogue import Catalogue
 
 ENGINES = Catalogue().engines

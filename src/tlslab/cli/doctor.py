@@ -6,7 +6,7 @@ from rich.table import Table
 from tlslab.cli.console import results_console
 from tlslab.cli.listing import OwnEngines, everything
 from tlslab.hosts.host import LocalHost
-from tlslab.measure.checkup import (
+from tlslab.measure.doctor import (
     engine_findings,
     generator_findings,
     host_findings,

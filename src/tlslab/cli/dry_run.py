@@ -3,10 +3,10 @@
 from rich.table import Table
 
 from tlslab.cli.console import duration_text, results_console
+from tlslab.measure.kinds.support import allocation, refusal
+from tlslab.measure.resources.placements import Placements, open_placements
 from tlslab.measure.runner import expected_seconds
-from tlslab.measure.sites import Sites, open_sites
 from tlslab.measure.stacks import named_stacks
-from tlslab.measure.support import allocation, refusal
 from tlslab.model.algorithms import caveat_of
 from tlslab.model.folder import Run
 from tlslab.plan.planner import Planner
@@ -16,11 +16,11 @@ from tlslab.plan.setup import Setup
 def show_plan(setup: Setup, begun: Run | None = None) -> None:
     if not begun:
         named_stacks(setup)
-    with open_sites(setup) as sites:
+    with open_placements(setup) as sites:
         _show(setup, sites, begun)
 
 
-def _show(setup: Setup, sites: Sites, begun: Run | None) -> None:
+def _show(setup: Setup, sites: Placements, begun: Run | None) -> None:
     study = setup.study
     cells = begun.info.cells if begun else setup.cells(sites.core_counts)
     table = Table(

@@ -7,8 +7,9 @@ from rich.table import Table
 
 from tlslab.cli.console import results_console
 from tlslab.generators import GENERATORS
-from tlslab.measure.sites import Sites
-from tlslab.measure.support import refusal, taken_over
+from tlslab.measure.kinds.support import refusal
+from tlslab.measure.resources.placements import Placements
+from tlslab.measure.resources.probes import taken_over
 from tlslab.model.algorithms import PRIMITIVES
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.study import load_study
@@ -28,7 +29,7 @@ def everything(engines: list[str] | None) -> Setup:
 
 def list_(engine: OwnEngines = None) -> None:
     """Show the scenarios and engines, and which pairs can run on this host."""
-    setup, sites, console = everything(engine), Sites.local(), results_console()
+    setup, sites, console = everything(engine), Placements.local(), results_console()
     rows: dict[str, list[str]] = {}
     unavailable: dict[str, str] = {}
     for cell in setup.cells(sites.core_counts):

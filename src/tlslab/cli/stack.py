@@ -11,8 +11,8 @@ from tlslab.cli.console import ConsoleProgress
 from tlslab.hosts.choice import choose_runtime
 from tlslab.hosts.host import LocalHost
 from tlslab.hosts.runtime import Root, Runtime
+from tlslab.measure.resources.sources import uses_nix
 from tlslab.measure.stacks import DEFAULT_PARTS
-from tlslab.measure.support import uses_nix
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.errors import InputError
 from tlslab.model.folder import read_run

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tlslab.hosts.placement import Placement
 from tlslab.hosts.process import Process
 from tlslab.hosts.runtime import Launch
-from tlslab.hosts.site import Site
 from tlslab.hosts.snapshot import descendants
 from tlslab.hosts.ssh import HostLostError
 from tlslab.hosts.together import together
@@ -35,21 +35,21 @@ def supervised(command: Sequence[str]) -> list[str]:
     return ["bash", "--norc", "-c", _SUPERVISOR, "tlslab-role", *command]
 
 
-class Roles:
+class RoleProcesses:
     def __init__(self, stack: Stack) -> None:
         self._stack = stack
-        self._started: dict[Site, dict[str, tuple[Launch, Process]]] = {}
+        self._started: dict[Placement, dict[str, tuple[Launch, Process]]] = {}
 
-    def start(self, site: Site, name: str, launch: Launch, log: Path) -> Process:
-        process = site.start(self._stack, launch, log)
-        self._started.setdefault(site, {})[name] = (launch, process)
+    def start(self, placement: Placement, name: str, launch: Launch, log: Path) -> Process:
+        process = placement.start(self._stack, launch, log)
+        self._started.setdefault(placement, {})[name] = (launch, process)
         return process
 
-    def processes(self, site: Site) -> dict[str, list[int]]:
+    def processes(self, placement: Placement) -> dict[str, list[int]]:
         """The process ids of each role on that host."""
-        roles = self._started.get(site, {})
-        first = site.runtime.first_pids(roles.values())
-        return descendants(site.host, dict(zip(roles, first, strict=True)))
+        roles = self._started.get(placement, {})
+        first = placement.runtime.first_pids(roles.values())
+        return descendants(placement.host, dict(zip(roles, first, strict=True)))
 
     def hang_up(self) -> None:
         """Tells every role to end, without waiting."""
@@ -62,16 +62,16 @@ class Roles:
         together(self._stop_on, self._started)
         self._started.clear()
 
-    def _stop_on(self, site: Site) -> None:
+    def _stop_on(self, placement: Placement) -> None:
         # On a host that is lost, they end by themselves.
         with contextlib.suppress(HostLostError), contextlib.ExitStack() as stops:
-            for launch, process in self._started[site].values():
-                stops.callback(site.runtime.stop, launch, process, _PATIENCE_S)
+            for launch, process in self._started[placement].values():
+                stops.callback(placement.runtime.stop, launch, process, _PATIENCE_S)
 
 
 @contextlib.contextmanager
-def running_roles(stack: Stack) -> Iterator[Roles]:
-    roles = Roles(stack)
+def running_roles(stack: Stack) -> Iterator[RoleProcesses]:
+    roles = RoleProcesses(stack)
     try:
         yield roles
     finally:

@@ -22,15 +22,15 @@ class Allocation:
     server: tuple[int, ...]
     load: tuple[int, ...]
     #: Those of the roles behind the server, such as its back end.
-    behind: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    supporting: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     @property
     def shared(self) -> bool:
-        return len(self.cpus) < sum(map(len, (self.server, self.load, *self.behind.values())))
+        return len(self.cpus) < sum(map(len, (self.server, self.load, *self.supporting.values())))
 
     @property
     def cpus(self) -> tuple[int, ...]:
-        return tuple(sorted(set(self.server).union(self.load, *self.behind.values())))
+        return tuple(sorted(set(self.server).union(self.load, *self.supporting.values())))
 
 
 def read_cores(host: Host) -> list[Core]:
@@ -78,14 +78,14 @@ def allocate(
     threads_per_core: int = 1,
     load_cores: int | None = None,
     preferred_nodes: Iterable[int] = (),
-    behind: Mapping[str, int] | None = None,
+    supporting: Mapping[str, int] | None = None,
 ) -> Allocation:
     """Whole cores for the server, one NUMA node after another; the generator's from the far end.
 
     The roles `behind` it take the cores next to the server's, or else share the generator's.
     Raises ValueError, with the reason, when the host cannot give them.
     """
-    if (most := max([count, *(behind or {}).values()])) > len(cores):
+    if (most := max([count, *(supporting or {}).values()])) > len(cores):
         raise ValueError(
             f"this host lets tlslab use {len(cores)} physical core{'s' * (len(cores) != 1)}, "
             f"not {most}. Ask for fewer, or use a larger host."
@@ -108,7 +108,7 @@ def allocate(
         )
     server = tuple(cpu for core in taken for cpu in core.cpus[:threads_per_core])
     others = {}
-    for role, wanted in (behind or {}).items():
+    for role, wanted in (supporting or {}).items():
         given, rest = (
             (rest[:wanted], rest[wanted:]) if wanted < len(rest) else (ordered[-wanted:], rest)
         )

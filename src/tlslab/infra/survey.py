@@ -11,7 +11,7 @@ from tlslab.hosts.probe import Finding
 from tlslab.hosts.ssh import HostKeyError, HostLostError, SshHost
 from tlslab.hosts.ssh_options import route_to
 from tlslab.hosts.together import together
-from tlslab.measure.checkup import engine_findings, host_findings
+from tlslab.measure.doctor import engine_findings, host_findings
 from tlslab.model.errors import TlslabError
 from tlslab.model.lab import Lab
 from tlslab.plan.setup import Setup

@@ -10,18 +10,17 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from tlslab.generators import GENERATORS
-from tlslab.hosts.site import Site
+from tlslab.hosts.placement import Placement
 from tlslab.hosts.ssh import HostLostError
 from tlslab.hosts.together import together
-from tlslab.measure.equipment import equip
-from tlslab.measure.keys import Keyring, Keys
-from tlslab.measure.preflight import preflight
-from tlslab.measure.primitive import preflight_primitive, timed_primitive
-from tlslab.measure.sites import Sites
-from tlslab.measure.stage import Stage
-from tlslab.measure.support import refusal
-from tlslab.measure.trial import CALIBRATION_S, timed_trial
+from tlslab.measure.kinds.handshake import CALIBRATION_S, timed_trial
+from tlslab.measure.kinds.handshake_preflight import preflight
+from tlslab.measure.kinds.primitive import preflight_primitive, timed_primitive
+from tlslab.measure.kinds.support import refusal
+from tlslab.measure.resources.keys import Keyring, Keys
+from tlslab.measure.resources.placements import Placements
+from tlslab.measure.resources.resources import find_resources
+from tlslab.measure.trial.context import TrialContext
 from tlslab.model.causes import Cause
 from tlslab.model.cell import Cell
 from tlslab.model.errors import HostFaultError
@@ -30,7 +29,6 @@ from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.progress import Progress
 from tlslab.model.refusal import Refusal
 from tlslab.model.stack import Stack
-from tlslab.model.study import Study
 from tlslab.model.trial import DISTURBED, MEASURED, Purpose, Status, Trial
 from tlslab.plan.planner import Planner, Step
 from tlslab.plan.setup import Setup
@@ -49,7 +47,7 @@ _USUAL_CAUSES: dict[Status, Cause] = {
 class Runner:
     setup: Setup
     stacks: Mapping[str, Stack]
-    sites: Sites
+    placements: Placements
     scratch: Path
     progress: Progress
     _warned: set[str] = field(default_factory=set)
@@ -82,12 +80,12 @@ class Runner:
         self.progress.finish()
 
     def _refusal(self, cell: Cell) -> Refusal | None:
-        return refusal(self.setup, cell, self.sites)
+        return refusal(self.setup, cell, self.placements)
 
     def _reach(self, cell: Cell) -> None:
         for pause_s in (*_RECONNECT_PAUSES_S, None):
             try:
-                together(lambda site: site.connect(), self.sites.of(cell))
+                together(lambda placement: placement.connect(), self.placements.of(cell))
             except HostLostError as error:
                 if pause_s is None or error.is_final:
                     raise
@@ -111,9 +109,9 @@ class Runner:
                 if trial.cause in (Cause.TOOL_FAILED, Cause.HOST_FAULT):
                     trial.notes.append("host-fault")
                 if refused.status == "failed":  # a lost host first shows as some role's silence
-                    together(lambda site: site.check(), self.sites.of(step.cell))
+                    together(lambda placement: placement.check(), self.placements.of(step.cell))
             if trial.status not in _USUAL_CAUSES:
-                together(partial(_require_room, folder), self.sites.of(step.cell))
+                together(partial(_require_room, folder), self.placements.of(step.cell))
         except HostLostError as error:
             trial.status, trial.cause, trial.notes = "failed", Cause.LOST_HOST, ["lost-host"]
             trial.reason = f"{error} Check that host and its network."
@@ -135,26 +133,30 @@ class Runner:
             raise refused
         if not (stack := self.stacks.get(cell.text("stack"))):
             raise Refusal("unavailable", "it could not run when the run began. Start a new run.")
-        equipment = equip(self.setup, cell, stack, self.sites)
+        resources = find_resources(self.setup, cell, stack, self.placements)
         if step.blocked:
             raise step.blocked
         keys = Keys()
         if cell.kind == HANDSHAKE and not self.setup.study.target:
             signature, keyring = self.setup.scenario(cell).signature, Keyring(self.scratch / "keys")
-            keys = keyring.keys(signature, cell.text("chain"), equipment, stack)
+            keys = keyring.keys(signature, cell.text("chain"), resources, stack)
         with ExitStack() as claims:
-            for site in self.sites.of(cell):
-                warn = partial(self._warn, topic=site.name)
-                claims.enter_context(site.claim(equipment.cpus_on(site), warn))
+            for placement in self.placements.of(cell):
+                warn = partial(self._warn, topic=placement.name)
+                claims.enter_context(placement.claim(resources.cpus_on(placement), warn))
             self._began_s = time.monotonic()  # waiting for another run is not this trial's time
-            together(lambda site: site.clear(), self.sites.of(cell))
+            together(lambda placement: placement.clear(), self.placements.of(cell))
             folder.mkdir()
-            stage = Stage(self.setup, cell, equipment, stack, keys.server, folder, keys.key_server)
+            context = TrialContext(
+                self.setup, cell, resources, stack, keys.server, folder, keys.key_server
+            )
             if step.purpose == "preflight":
-                return preflight(stage) if cell.kind == HANDSHAKE else preflight_primitive(stage)
+                return (
+                    preflight(context) if cell.kind == HANDSHAKE else preflight_primitive(context)
+                )
             if cell.kind == HANDSHAKE:
-                return timed_trial(stage, step, seed)
-            return timed_primitive(stage, step)
+                return timed_trial(context, step, seed)
+            return timed_primitive(context, step)
 
     def _warn(self, message: str, topic: str) -> None:
         if topic not in self._warned:
@@ -162,11 +164,11 @@ class Runner:
             self.progress.say(message)
 
 
-def _require_room(folder: Path, site: Site) -> None:
+def _require_room(folder: Path, placement: Placement) -> None:
     """On a full disk a role fails in any way, or loses evidence, so its trial is not kept."""
-    if site.is_full(folder):
+    if placement.is_full(folder):
         raise HostFaultError(
-            f"The disk that holds the trial's files on {site.name} is full. "
+            f"The disk that holds the trial's files on {placement.name} is full. "
             "Free some space in its temporary folder (TMPDIR)."
         )
 
@@ -184,8 +186,8 @@ def expected_seconds(setup: Setup, steps: Iterable[tuple[Cell, Purpose]]) -> flo
 
 
 def _activity(step: Step) -> str:
-    stage = {"preflight": "Checking", "calibration": "Calibrating"}.get(step.purpose)
-    return f"{stage or f'Round {step.round + 1}:'} {step.cell}"
+    context = {"preflight": "Checking", "calibration": "Calibrating"}.get(step.purpose)
+    return f"{context or f'Round {step.round + 1}:'} {step.cell}"
 
 
 def _keep_logs(folder: Path, run_folder: Path, trial: Trial, number: int) -> str:

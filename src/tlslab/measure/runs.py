@@ -10,11 +10,11 @@ from pathlib import Path
 
 from tlslab.hosts.claims import scratch_folder
 from tlslab.hosts.together import together
-from tlslab.measure.equipment import equip, outside_artifacts
+from tlslab.measure.kinds.support import refusal
+from tlslab.measure.resources.placements import Placements, open_placements
+from tlslab.measure.resources.resources import find_resources, outside_artifacts
 from tlslab.measure.runner import Runner
-from tlslab.measure.sites import Sites, open_sites
 from tlslab.measure.stacks import named_stacks, same_stacks, stacks_for
-from tlslab.measure.support import refusal
 from tlslab.model.cell import Cell
 from tlslab.model.errors import InputError
 from tlslab.model.folder import RunWriter, append_to_run, create_run, read_run, refuse_used
@@ -48,14 +48,14 @@ def new_run(
 ) -> Iterator[Session]:
     refuse_used(out)
     named_stacks(setup)
-    with open_sites(setup) as sites:
-        cells = setup.cells(sites.core_counts)
-        _start_runtimes(sites, setup.study.runtime, progress)
-        stacks = stacks_for(setup, cells, sites, progress, mirror)
+    with open_placements(setup) as placements:
+        cells = setup.cells(placements.core_counts)
+        _start_runtimes(placements, setup.study.runtime, progress)
+        stacks = stacks_for(setup, cells, placements, progress, mirror)
         seed = secrets.randbelow(2**32) if setup.study.seed is None else setup.study.seed
-        info = _describe(setup, cells, seed, stacks, sites, f"{command} --seed {seed}")
+        info = _describe(setup, cells, seed, stacks, placements, f"{command} --seed {seed}")
         with create_run(out, info) as writer:
-            yield _session(setup, info, stacks, sites, writer, [], progress)
+            yield _session(setup, info, stacks, placements, writer, [], progress)
 
 
 @contextlib.contextmanager
@@ -66,22 +66,22 @@ def repeated_run(
     setup = Setup.stored(old)
     refuse_used(out)
     runtime = runtime_name or _runtime_of(old, setup)
-    with open_sites(setup, runtime) as sites:
-        _refuse_other_servers(old, sites)
-        _start_runtimes(sites, runtime, progress)
+    with open_placements(setup, runtime) as placements:
+        _refuse_other_servers(old, placements)
+        _start_runtimes(placements, runtime, progress)
         stacks = (
-            same_stacks(setup, old.stacks, sites, progress, mirror)
+            same_stacks(setup, old.stacks, placements, progress, mirror)
             if old.stacks
-            else stacks_for(setup, old.cells, sites, progress, mirror)
+            else stacks_for(setup, old.cells, placements, progress, mirror)
         )
-        info = _describe(setup, old.cells, old.seed, stacks, sites, old.command)
+        info = _describe(setup, old.cells, old.seed, stacks, placements, old.command)
         _refuse_other_files(old, info.outside)
         if any(
             facts.fingerprint != info.hosts[name].fingerprint for name, facts in old.hosts.items()
         ):
             progress.say("The server's hardware differs from the first run's.")
         with create_run(out, info) as writer:
-            yield _session(setup, info, stacks, sites, writer, [], progress)
+            yield _session(setup, info, stacks, placements, writer, [], progress)
 
 
 @contextlib.contextmanager
@@ -89,27 +89,29 @@ def resumed_run(path: Path, progress: Progress, mirror: str | None = None) -> It
     info = read_run(path, evidence=False).info
     setup = Setup.stored(info)
     runtime = _runtime_of(info, setup)
-    with append_to_run(path) as writer, open_sites(setup, runtime) as sites:
-        _refuse_other_hosts(path, info, sites)
-        _start_runtimes(sites, runtime, progress)
-        stacks = same_stacks(setup, info.stacks, sites, progress, mirror) if info.stacks else {}
-        _refuse_other_files(info, _outside(setup, info.cells, stacks, sites))
+    with append_to_run(path) as writer, open_placements(setup, runtime) as placements:
+        _refuse_other_hosts(path, info, placements)
+        _start_runtimes(placements, runtime, progress)
+        stacks = (
+            same_stacks(setup, info.stacks, placements, progress, mirror) if info.stacks else {}
+        )
+        _refuse_other_files(info, _outside(setup, info.cells, stacks, placements))
         trials = read_run(path, evidence=False).trials
-        yield _session(setup, info, stacks, sites, writer, trials, progress)
+        yield _session(setup, info, stacks, placements, writer, trials, progress)
 
 
 def _session(
     setup: Setup,
     info: RunInfo,
     stacks: Mapping[str, Stack],
-    sites: Sites,
+    placements: Placements,
     writer: RunWriter,
     trials: list[Trial],
     progress: Progress,
 ) -> Session:
     def complete() -> None:
         with scratch_folder() as scratch:
-            runner = Runner(setup, stacks, sites, scratch, progress)
+            runner = Runner(setup, stacks, placements, scratch, progress)
             planner = Planner(setup, info.cells, info.seed, info.hosts, len(trials))
             runner.run(planner, writer, trials)
 
@@ -121,9 +123,9 @@ def _runtime_of(info: RunInfo, setup: Setup) -> str:
     return setup.study.runtime if setup.study.lab else info.runtime or "auto"
 
 
-def _start_runtimes(sites: Sites, asked: str, progress: Progress) -> None:
-    swept = sum(together(lambda site: site.runtime.sweep(), sites.all))
-    names = " and the ".join(dict.fromkeys(site.runtime.name for site in sites.all))
+def _start_runtimes(placements: Placements, asked: str, progress: Progress) -> None:
+    swept = sum(together(lambda placement: placement.runtime.sweep(), placements.all))
+    names = " and the ".join(dict.fromkeys(placement.runtime.name for placement in placements.all))
     progress.say(f"Using the {names} runtime{' (chosen by auto)' * (asked == 'auto')}.")
     if swept:
         progress.say(f"Removed {swept} container{'s' * (swept != 1)} that a killed run left.")
@@ -134,11 +136,11 @@ def _describe(
     cells: Sequence[Cell],
     seed: int,
     stacks: Mapping[str, Stack],
-    sites: Sites,
+    placements: Placements,
     command: str | None,
 ) -> RunInfo:
     study, now = setup.study, datetime.now(UTC)
-    facts = _facts(sites)
+    facts = _facts(placements)
     return RunInfo(
         id=new_id(now),
         started_at=now.isoformat(timespec="seconds"),
@@ -147,15 +149,15 @@ def _describe(
         study=study.model_dump(mode="json", exclude_none=True),
         seed=seed,
         command=command,
-        runtime=sites.all[0].runtime.name,
+        runtime=placements.all[0].runtime.name,
         cells=list(cells),
         scenarios=setup.scenarios,
         engines={name: engine.model_dump(mode="json") for name, engine in setup.engines.items()},
         templates=setup.templates,
         stacks={key: stack.manifest for key, stack in stacks.items()},
-        hosts={name: facts[name] for name in sites.servers},
-        load_hosts={site.name: facts[site.name] for site in sites.others},
-        outside=_outside(setup, cells, stacks, sites),
+        hosts={name: facts[name] for name in placements.servers},
+        load_hosts={placement.name: facts[placement.name] for placement in placements.others},
+        outside=_outside(setup, cells, stacks, placements),
         caveats=[_TARGET_CAVEAT] if study.target else [],
     )
 
@@ -165,30 +167,30 @@ def new_id(now: datetime) -> str:
 
 
 def _outside(
-    setup: Setup, cells: Sequence[Cell], stacks: Mapping[str, Stack], sites: Sites
+    setup: Setup, cells: Sequence[Cell], stacks: Mapping[str, Stack], placements: Placements
 ) -> dict[str, Artifact]:
     mounts = []
     for cell in cells:
-        if stacks and not refusal(setup, cell, sites):
+        if stacks and not refusal(setup, cell, placements):
             with contextlib.suppress(Refusal):
-                mounts += equip(setup, cell, stacks[cell.text("stack")], sites).mounts
+                mounts += find_resources(setup, cell, stacks[cell.text("stack")], placements).mounts
     return outside_artifacts(mounts)
 
 
-def _facts(sites: Sites) -> dict[str, HostFacts]:
-    return dict(together(lambda site: (site.name, site.facts()), sites.all))
+def _facts(placements: Placements) -> dict[str, HostFacts]:
+    return dict(together(lambda placement: (placement.name, placement.facts()), placements.all))
 
 
-def _refuse_other_servers(old: RunInfo, sites: Sites) -> None:
-    if missing := old.hosts.keys() - sites.servers.keys():
+def _refuse_other_servers(old: RunInfo, placements: Placements) -> None:
+    if missing := old.hosts.keys() - placements.servers.keys():
         raise InputError(
             f"the run measured {min(missing)}, which is no server of the lab now. "
             "Restore it in the lab file, or start a new run with `tlslab run`."
         )
 
 
-def _refuse_other_hosts(path: Path, old: RunInfo, sites: Sites) -> None:
-    then, now = old.hosts | old.load_hosts, _facts(sites)
+def _refuse_other_hosts(path: Path, old: RunInfo, placements: Placements) -> None:
+    then, now = old.hosts | old.load_hosts, _facts(placements)
     changes = [f"its hosts were {', '.join(then)}"] * (then.keys() != now.keys())
     changes += [
         f"the {fact.replace('_', ' ')} of {name} was {getattr(then[name], fact)} "

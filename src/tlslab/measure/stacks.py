@@ -6,11 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from tlslab.hosts.claims import scratch_folder
+from tlslab.hosts.placement import Placement
 from tlslab.hosts.runtime import Runtime
-from tlslab.hosts.site import Site
 from tlslab.hosts.together import together
-from tlslab.measure.sites import Sites
-from tlslab.measure.support import parts_to_build, refusal, uses_nix
+from tlslab.measure.kinds.support import refusal
+from tlslab.measure.resources.placements import Placements
+from tlslab.measure.resources.sources import parts_to_build, uses_nix
 from tlslab.model.cell import Cell
 from tlslab.model.errors import InputError
 from tlslab.model.kinds import PRIMITIVE
@@ -33,7 +34,7 @@ def named_stacks(setup: Setup) -> dict[str, Stack]:
 
 
 def stacks_for(
-    setup: Setup, cells: Iterable[Cell], sites: Sites, progress: Progress, mirror: str | None
+    setup: Setup, cells: Iterable[Cell], sites: Placements, progress: Progress, mirror: str | None
 ) -> dict[str, Stack]:
     """None at all if no cell can run."""
     runnable = [cell for cell in cells if not refusal(setup, cell, sites)]
@@ -56,7 +57,7 @@ def stacks_for(
 def same_stacks(
     setup: Setup,
     recorded: Mapping[str, Manifest],
-    sites: Sites,
+    sites: Placements,
     progress: Progress,
     mirror: str | None,
 ) -> dict[str, Stack]:
@@ -105,18 +106,18 @@ def _parts(setup: Setup, cells: Iterable[Cell]) -> list[str]:
     return sorted(parts)
 
 
-def _builder(setup: Setup, sites: Sites) -> Runtime:
+def _builder(setup: Setup, sites: Placements) -> Runtime:
     """Stacks are built on this machine, also for a lab."""
-    return (Site() if setup.study.lab else sites.all[0]).runtime
+    return (Placement() if setup.study.lab else sites.all[0]).runtime
 
 
-def _prepared(stacks: dict[str, Stack], sites: Sites, progress: Progress) -> dict[str, Stack]:
+def _prepared(stacks: dict[str, Stack], sites: Placements, progress: Progress) -> dict[str, Stack]:
     for stack in stacks.values():
         _install(stack, sites, progress)
     return stacks
 
 
-def _install(stack: Stack, sites: Sites, progress: Progress) -> None:
+def _install(stack: Stack, sites: Placements, progress: Progress) -> None:
     exporting = threading.Lock()
     with scratch_folder() as scratch:
 

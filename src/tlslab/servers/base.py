@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from tlslab.hosts.placement import Placement
 from tlslab.hosts.runtime import Mount
-from tlslab.hosts.site import Site
 from tlslab.model.engine import OPENSSL
 from tlslab.model.quantities import FactorValue
 from tlslab.model.scenario import Scenario
@@ -73,7 +73,7 @@ class Server(abc.ABC):
         """Runs it in the foreground, logging to standard error."""
 
     @abc.abstractmethod
-    def counts(self, site: Site, folder: Path, timeout_s: float) -> ServerCounts:
+    def counts(self, site: Placement, folder: Path, timeout_s: float) -> ServerCounts:
         """Asks the server whose trial folder this is. Raises OSError if it does not answer."""
 
     def mounts(self, folder: Path) -> list[Mount]:

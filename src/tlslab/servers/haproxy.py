@@ -3,7 +3,7 @@
 import csv
 from pathlib import Path
 
-from tlslab.hosts.site import Site
+from tlslab.hosts.placement import Placement
 from tlslab.model.factors import NO_BACKEND
 from tlslab.model.scenario import Scenario
 from tlslab.servers.base import Server, ServerCounts, Serving
@@ -25,7 +25,7 @@ class HAProxy(Server):
     def command(self, program: str, serving: Serving) -> list[str]:
         return [program, "-db", "-f", f"{serving.folder}/{self.config}"]
 
-    def counts(self, site: Site, folder: Path, timeout_s: float) -> ServerCounts:
+    def counts(self, site: Placement, folder: Path, timeout_s: float) -> ServerCounts:
         return parse_stats(site.ask(folder, "stats.sock", b"show stat\n", timeout_s))
 
 

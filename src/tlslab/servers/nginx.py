@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from tlslab.hosts.placement import Placement
 from tlslab.hosts.runtime import Mount
-from tlslab.hosts.site import Site
 from tlslab.servers.base import Server, ServerCounts, Serving
 
 
@@ -28,7 +28,7 @@ class Nginx(Server):
         (folder / "group").write_text("root:x:0:\n")
         return [Mount(folder / name, f"/etc/{name}") for name in ("passwd", "group")]
 
-    def counts(self, site: Site, folder: Path, timeout_s: float) -> ServerCounts:
+    def counts(self, site: Placement, folder: Path, timeout_s: float) -> ServerCounts:
         status = site.ask(folder, "stats.sock", b"GET / HTTP/1.0\r\n\r\n", timeout_s)
         logged = b"".join(site.read(folder, "exceptions.log").values()) if status else b""
         return parse_status(status, logged.decode(errors="replace"))

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from tlslab.hosts.placement import Placement
 from tlslab.hosts.runtime import cpu_list
-from tlslab.hosts.site import Site
 from tlslab.model.factors import NO_BACKEND
 from tlslab.model.scenario import Scenario
 from tlslab.servers.base import Server, ServerCounts, Serving
@@ -38,7 +38,7 @@ class Rustls(Server):
         words = [word for k, v in flags.items() if v for word in (f"--{k}", str(v))]
         return [program, *words, *["--tickets"] * bool(scenario.resumed)]
 
-    def counts(self, site: Site, folder: Path, timeout_s: float) -> ServerCounts:
+    def counts(self, site: Placement, folder: Path, timeout_s: float) -> ServerCounts:
         try:
             return ServerCounts.model_validate_json(site.ask(folder, "stats.sock", b"", timeout_s))
         except ValidationError:

@@ -1,0 +1,58 @@
+"""The findings of `doctor`."""
+
+from tlslab.generators import GENERATORS
+from tlslab.hosts.choice import RUNTIMES
+from tlslab.hosts.facts import read_facts
+from tlslab.hosts.host import Host
+from tlslab.hosts.probe import Finding
+from tlslab.hosts.topology import read_cores
+from tlslab.measure.resources.probes import probe_of
+from tlslab.measure.resources.sources import generator_source, outside_path, parts_to_build
+from tlslab.model.engine import Engine
+from tlslab.plan.setup import Setup
+
+
+def host_findings(host: Host) -> list[Finding]:
+    facts, cores = read_facts(host), len(read_cores(host))
+    kind = ", virtual: expect noise" if facts.virtual else ""
+    findings = [
+        Finding(
+            "cores",
+            cores > 1,
+            f"{cores} usable, {facts.cpu_model or 'of an unknown model'}{kind}",
+            "With one core every result is noted shared-cores. Use a larger host.",
+        )
+    ]
+    if facts.governor:
+        remedy = "For steadier figures run `sudo cpupower frequency-set -g performance`."
+        findings.append(
+            Finding("governor", facts.governor == "performance", facts.governor, remedy)
+        )
+    return findings
+
+
+def runtime_findings(host: Host) -> list[Finding]:
+    problems = {name: runtime(host).problem() for name, runtime in RUNTIMES.items()}
+    return [Finding(name, not problem, problem or "works") for name, problem in problems.items()]
+
+
+def engine_findings(setup: Setup, engine: Engine, host: Host) -> list[Finding]:
+    if not (module := engine.module):
+        when = "built into the stack on first use" if engine.parts else "part of every stack"
+        found = Finding("module", True, when)
+    elif path := outside_path(module):
+        seen = str(path) if path.is_file() else f"{path} is not there"
+        found = Finding("module", path.is_file(), seen, module.how_to_get)
+    elif parts_to_build(setup, engine):
+        found = Finding("module", True, "built into the stack on first use")
+    else:
+        found = Finding("module", False, "not part of this kind of stack", module.how_to_get)
+    return [found, *probe_of(engine).check(host, engine.settled({}))]
+
+
+def generator_findings() -> list[Finding]:
+    findings = []
+    for name, generator in GENERATORS.items():
+        where = generator_source(generator)
+        findings.append(Finding(name, bool(where), where or "not on PATH", generator.how_to_get))
+    return findings

@@ -1,0 +1,1 @@
+"""What was seen of a trial, and what it shows."""

@@ -1,0 +1,168 @@
+"""What was seen of one trial, before any judgement."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+from tlslab.generators.base import Job, Outcome
+from tlslab.hosts.snapshot import Account, Snapshot, account, cpu_share
+from tlslab.servers.base import ServerCounts
+
+#: The roles behind a server.
+KEY_SERVER: Final = "key-server"
+BACKEND: Final = "backend"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The CPUs of each role, by the name of its host."""
+
+    server_host: str
+    server_cpus: Sequence[int]
+    load_cpus: Mapping[str, Sequence[int]]
+    #: The host and the CPUs of each role behind the server.
+    supporting: Mapping[str, tuple[str, Sequence[int]]] = field(default_factory=dict)
+    #: The server is the user's own and runs on this machine, unwatched among other programs.
+    beside_target: bool = False
+
+    @property
+    def shared(self) -> bool:
+        given = self.roles_on(self.server_host).values()
+        return len(self.cpus_on(self.server_host)) < sum(map(len, given))
+
+    @property
+    def is_one_host(self) -> bool:
+        return {*self.load_cpus, *(host for host, _ in self.supporting.values())} <= {
+            self.server_host
+        }
+
+    def roles_on(self, host: str) -> dict[str, Sequence[int]]:
+        places = {"server": (self.server_host, self.server_cpus), **self.supporting}
+        places["load"] = (host, self.load_cpus.get(host, ()))
+        return {role: cpus for role, (place, cpus) in places.items() if place == host and cpus}
+
+    def host_of(self, role: str) -> str:
+        """For any role but load, which may be on several."""
+        return self.supporting[role][0] if role in self.supporting else self.server_host
+
+    def cpus_on(self, host: str) -> list[int]:
+        return sorted({cpu for cpus in self.roles_on(host).values() for cpu in cpus})
+
+
+@dataclass(frozen=True)
+class WindowSnapshot:
+    """One edge of the window."""
+
+    #: By host.
+    snapshots: Mapping[str, Snapshot]
+    #: The orchestrator's own CPU time so far.
+    own_cpu_s: float
+    #: The server's counts and when they came, where the generator's own cannot be trusted.
+    served: ServerCounts | None = None
+    served_at_s: float = 0.0
+
+
+@dataclass(frozen=True)
+class Window:
+    """A window, as its hosts show it."""
+
+    layout: Layout
+    before: WindowSnapshot
+    after: WindowSnapshot
+
+    def snapshots(self, host: str | None = None) -> tuple[Snapshot, Snapshot]:
+        """At the two edges; by default, of the server's host."""
+        host = host or self.layout.server_host
+        return self.before.snapshots[host], self.after.snapshots[host]
+
+    def account(self, role: str, host: str | None = None) -> Account | None:
+        return account(*self.snapshots(host or self.layout.host_of(role)), role)
+
+    @property
+    def server(self) -> Account | None:
+        return self.account("server")
+
+    @property
+    def clients(self) -> dict[str, Account]:
+        found = {host: self.account("load", host) for host in self.layout.load_cpus}
+        return {host: used for host, used in found.items() if used}
+
+    def share(self, host: str, *fields: str, cpus: Sequence[int] = ()) -> float | None:
+        """Of the trial's CPUs on `host`, or of `cpus`, the share spent in columns of /proc/stat."""
+        return cpu_share(*self.snapshots(host), cpus or self.layout.cpus_on(host), *fields)
+
+    def sharers(self, role: str, host: str) -> list[Account]:
+        """Of the role itself, and of those that have some of its CPUs."""
+        roles = self.layout.roles_on(host)
+        near = (self.account(r, host) for r, cpus in roles.items() if {*cpus} & {*roles[role]})
+        return [account for account in near if account]
+
+    def fullness(self, role: str, *, with_sharers: bool = True) -> float | None:
+        """How full the role's CPUs were. Time that it waited counts, unless they stood idle."""
+        host = self.layout.host_of(role)
+        cpus, own = self.layout.roles_on(host).get(role), self.account(role)
+        if not cpus or not own:
+            return None
+        together = sum(sharer.used for sharer in self.sharers(role, host)) if with_sharers else 0
+        stolen = self.share(host, "steal", cpus=cpus) or 0
+        used, wanted = (max(mine, together) / len(cpus) + stolen for mine in (own.used, own.wanted))
+        return min(1.0, max(used, min(wanted, 1 - self._idle(host, cpus))))
+
+    def lost(self, role: str, host: str) -> float:
+        """The share of its CPUs for which the role waited while other programs had them."""
+        roles, own = self.layout.roles_on(host), self.account(role, host)
+        if not own or self.layout.beside_target:
+            return 0.0
+        cpus = sorted(
+            {cpu for theirs in roles.values() if {*theirs} & {*roles[role]} for cpu in theirs}
+        )
+        # On loopback the roles' own time holds the network's. From a NIC it comes on top.
+        given = ("steal",) if self.layout.is_one_host else ("steal", "irq", "softirq")
+        taken = (1 - self._idle(host, cpus) - (self.share(host, *given, cpus=cpus) or 0)) * len(
+            cpus
+        )
+        taken -= sum(sharer.used for sharer in self.sharers(role, host))
+        return max(0.0, min(taken, own.wanted - own.used)) / len(roles[role])
+
+    def throttled(self, host: str) -> float:
+        """The share of the window for which a CPU quota stopped a role's CPUs."""
+        before, after = self.snapshots(host)
+        held_ns = (
+            last - first
+            for first, last in zip(before.throttled_ns, after.throttled_ns, strict=False)
+        )
+        return min(1.0, max(held_ns, default=0) / 1e9 / (after.at_s - before.at_s))
+
+    def _idle(self, host: str, cpus: Sequence[int]) -> float:
+        return self.share(host, "idle", "iowait", cpus=cpus) or 0
+
+    def edges_as_evidence(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "hosts": [
+                    {"host": host, **snapshot.model_dump(mode="json")}
+                    for host, snapshot in edge.snapshots.items()
+                ],
+                "server": edge.served and edge.served.model_dump(),
+            }
+            for edge in (self.before, self.after)
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observation(Window):
+    #: The load and the outcome of all load hosts together.
+    job: Job
+    outcome: Outcome
+    #: The server's counts and the module's counters, over warm-up, window and drain.
+    served: ServerCounts | None
+    counters: Counter[str]
+    #: From the first connection to the last.
+    load_s: float
+    #: By host, the counters of lost packets that rose meanwhile.
+    drops: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    #: The connections that a full listen queue turned away meanwhile, on the server's host.
+    listen_overflows: int = 0
+    #: Those of the key server and its engine.
+    key_counters: Counter[str] = field(default_factory=Counter)

@@ -1,0 +1,135 @@
+"""What a trial's figures may be taken for. Pure.
+
+A peak is the server's capacity only if the server was seen saturated and undisturbed. Any other
+peak is noted as a lower bound.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from tlslab.measure.evidence.failures import CLIENT_LIMITS, explain
+from tlslab.measure.evidence.faults import TOLERATED, find_fault
+from tlslab.measure.evidence.limits import REMEDIES, disturbance, find_limit, overflowing
+from tlslab.measure.evidence.observation import Observation, Window
+from tlslab.model.causes import Cause
+from tlslab.model.trial import DISTURBED, LOWER_BOUND, SATURATED, LimitedBy, Status
+
+NOISY = 0.1
+#: Connections that end sooner than this have not waited for an overloaded server.
+_PROMPT_S = 0.05
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    limited_by: LimitedBy = "unknown"
+    reason: str | None = None
+    cause: Cause | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def judge(
+    seen: Observation,
+    metrics: Mapping[str, float | None],
+    *,
+    device_saturated: bool = False,
+    seeks_peak: bool = True,
+) -> Verdict:
+    """`seeks_peak` is also true for an open loop that overloads the server on purpose."""
+    notes = [*host_notes(seen, metrics), *seen.outcome.notes]
+    if seen.outcome.steady is False:
+        notes.append("unsteady")
+    for host, risen in seen.drops.items():
+        counts = ", ".join(f"{name} +{count:,}" for name, count in risen.items())
+        spoiled = (
+            f"{host} lost packets ({counts}), so the network may have set the rate. "
+            "Use a larger instance or NIC, or more load hosts."
+        )
+        return Verdict("failed", "network", spoiled, Cause.LOST_PACKETS, [*notes, "spoiled"])
+
+    limit, shown = find_limit(seen, device_saturated)
+    if lacking := next((kind for kind in CLIENT_LIMITS if seen.outcome.errors.get(kind)), None):
+        reason = explain(seen, lacking)
+        verdict = Verdict("client-limited", "generator", reason, Cause.CLIENT_RESOURCES)
+    elif seeks_peak:
+        verdict = _at_peak(seen, limit, shown)
+    else:
+        verdict = _at_rate(seen, metrics, limit, shown)
+    if fault := find_fault(seen, metrics, overloaded=verdict.status == "overloaded"):
+        return Verdict("failed", reason=fault.reason, cause=fault.cause, notes=notes)
+
+    saturated = verdict.limited_by in SATURATED
+    if taken := disturbance(seen, of_load=not saturated):
+        notes.append(DISTURBED)
+        reason = taken if verdict.status == "ok" else f"{taken} Also, {verdict.reason}"
+        verdict = replace(verdict, reason=reason, cause=Cause.DISTURBED)
+    if seeks_peak and (taken or not saturated):
+        notes.append(LOWER_BOUND)
+    return replace(verdict, notes=notes)
+
+
+def _at_peak(seen: Observation, limit: LimitedBy, shown: str) -> Verdict:
+    if limit in REMEDIES:
+        return _held_back("client-limited" if limit == "generator" else "ok", limit, shown)
+    if limit in SATURATED:
+        return Verdict("ok", limit)
+    if not seen.server:
+        unseen = "the server's CPU is not watched, so nothing shows that it was saturated."
+        return Verdict("ok", limit, unseen, Cause.NOT_SATURATED)
+    if seen.job.scenario.service:
+        remedy = "Your service, whose CPU is not watched, may be the limit."
+    else:
+        more = 4 * seen.job.load.connections
+        remedy = f"Look for a rate limit in the server's config, or try --connections {more}."
+    return Verdict("ok", limit, f"nothing was saturated: {shown}. {remedy}", Cause.NOT_SATURATED)
+
+
+def _at_rate(
+    seen: Observation, metrics: Mapping[str, float | None], limit: LimitedBy, shown: str
+) -> Verdict:
+    if _kept_schedule(seen, metrics):
+        # Either makes connections wait, which the latency would not explain by itself.
+        if limit == "cpu-quota":
+            return _held_back("ok", limit, shown)
+        if seen.listen_overflows:
+            return _held_back("ok", "listen-queue", overflowing(seen))
+        return Verdict("ok", "offered-rate")
+    load, rate = seen.job.load, metrics["handshakes_per_s"] or 0
+    behind = f"{rate:,.0f} of the {load.offered_per_s:,.0f} offered a second were served: {shown}"
+    if limit == "generator":
+        return _held_back("client-limited", limit, behind)
+    if limit in REMEDIES:
+        return _held_back("overloaded", limit, behind)
+    if limit == "unknown" and load.connections < rate * _PROMPT_S:
+        reason = f"{behind}. All {load.connections:,} connections were in use: raise --connections."
+        return Verdict("client-limited", "generator", reason, Cause.CLIENT_RESOURCES)
+    return Verdict("overloaded", limit, f"{behind}. Offer less with --rate.", Cause.OVERLOADED)
+
+
+def _held_back(status: Status, limit: LimitedBy, shown: str) -> Verdict:
+    cause, remedy = REMEDIES[limit]
+    return Verdict(status, limit, f"{shown}. {remedy}", cause)
+
+
+def _kept_schedule(seen: Observation, metrics: Mapping[str, float | None]) -> bool:
+    window, job = seen.outcome.window, seen.job
+    due = (job.load.offered_per_s or 0) * job.duration_s
+    done = (metrics["handshakes_per_s"] or 0) * job.duration_s
+    if window and window.scheduled is not None:
+        due, done = window.scheduled, window.handshakes + window.errors
+        if (window.missed or 0) > TOLERATED * due:
+            return False
+    # A few arrivals are always in flight when the window closes.
+    return done >= 0.95 * due - 2
+
+
+def host_notes(seen: Window, metrics: Mapping[str, float | None]) -> list[str]:
+    first, last = (snapshot.roles.get("server") for snapshot in seen.snapshots())
+    grown = last.memory_bytes - first.memory_bytes if first and last else 0
+    disturbed = (metrics["steal_share"] or 0) + (metrics["other_load_share"] or 0)
+    applies = {
+        "shared-cores": seen.layout.shared,
+        "noisy": disturbed > NOISY,
+        "memory-growth": grown > max(8 << 20, (first.memory_bytes if first else 0) // 4),
+    }
+    return [note for note, holds in applies.items() if holds]

@@ -1,0 +1,171 @@
+"""Before a cell is timed: does it negotiate the scenario, and who does the work?"""
+
+from dataclasses import replace
+
+from tlslab.generators.base import NO_CLIENT_CERTIFICATE, Generator
+from tlslab.hosts.process import last_words
+from tlslab.hosts.snapshot import account, take_snapshot
+from tlslab.measure.evidence.attribution import algorithms_of, traced_performers
+from tlslab.measure.evidence.failures import OUTDATED_REMEDY, WRONG, refusal_for
+from tlslab.measure.evidence.faults import find_fault
+from tlslab.measure.evidence.metrics import metrics_of
+from tlslab.measure.evidence.observation import Observation
+from tlslab.measure.evidence.s_client import Witnessed, check_handshake
+from tlslab.measure.trial.context import TrialContext
+from tlslab.measure.trial.load import job_for, make_load
+from tlslab.model.causes import Cause
+from tlslab.model.engine import OPENSSL
+from tlslab.model.refusal import Refusal
+from tlslab.model.trial import Load, Trial
+
+_LOAD = Load(connections=8)
+_LOAD_S = 0.15
+#: A target gets a handful of short connections, one at a time.
+_TARGET_RATE_PER_S, _TARGET_REQUESTS = 50.0, 3
+
+
+def preflight(context: TrialContext) -> Trial:
+    """Raises Refusal."""
+    setup, cell = context.setup, context.cell
+    scenario, engine = setup.scenario(cell), setup.engine(cell)
+    if setup.study.target:
+        return _check_target(context)
+
+    record = Trial(cell=cell, purpose="preflight", status="ok")
+    with context.serving(_LOAD.connections, traced=True) as roles:
+        context.await_server()
+        witnessed = check_handshake(context, scenario)
+        # The first handshake pays for start-up, so the split of CPU time begins after it.
+        processes, start = (
+            context.processes(roles, context.placement),
+            len(context.launcher.events()),
+        )
+        before = take_snapshot(context.placement.host, processes, ())
+        job = replace(job_for(context, _LOAD, 0), duration_s=_LOAD_S, warmup_s=0, max_warmup_s=0)
+        seen = make_load(context, roles, job, _tlsload(context), context.stack.program("tlsload"))
+        after = take_snapshot(context.placement.host, processes, ())
+
+    # A starved host may fit no handshake into so short a window; the totals still tell.
+    metrics = metrics_of(seen) | {"handshakes_per_s": seen.outcome.handshakes}
+    if fault := find_fault(seen, metrics):
+        raise fault
+    _take_down(record, witnessed, seen)
+    trace = context.launcher.trace(start)
+    if engine.library != OPENSSL:  # the tracer sees only OpenSSL, so the server counts for itself
+        trace.performed.update({(a, engine.name): seen.counters[a] for a in scenario.algorithms})
+    record.performed_by = traced_performers(trace, scenario, engine, setup.supplier(cell))
+    if unseen := set(scenario.algorithms) - {entry.algorithm for entry in record.performed_by}:
+        raise Refusal(
+            "failed",
+            f"the tracer did not see {' or '.join(sorted(unseen))} computed in the server, so "
+            "nothing shows who did it. The server must use the stack's shared OpenSSL.",
+            Cause.UNPROVEN,
+        )
+    server = account(before, after, "server")
+    total_ns = server.used * (after.at_s - before.at_s) * 1e9 if server else 0
+    total_ns = total_ns and max(total_ns, trace.cpu_ns.total())
+    for operation in ("key-exchange", "signature"):
+        known = total_ns and trace.cpu_ns[operation] and operation not in trace.paused
+        share = round(trace.cpu_ns[operation] / total_ns, 4) if known else None
+        record.metrics[f"{operation.replace('-', '_')}_cpu_share"] = share
+    record.evidence = {
+        "traced": [[algorithm, by, count] for (algorithm, by), count in trace.performed.items()],
+        "witnesses": sorted(trace.witnesses),
+    }
+
+    blocked = engine.asynchronous and not context.server.can_pause
+    if not algorithms_of(record.performed_by, engine.name):
+        others = ", ".join(f"{entry.algorithm} by {entry.engine}" for entry in record.performed_by)
+        why, said = _why_idle(context, blocked)
+        record.status, record.cause = "fallback", Cause.NO_WORK
+        record.reason = f"{engine.name} did none of the work ({others}). {why}"
+        if said:
+            raise Refusal(record.status, record.reason, record.cause, said)
+    elif blocked:
+        record.reason = (
+            f"{cell['server']} cannot pause a handshake, so each worker waits for {engine.name} "
+            "one operation at a time. Use haproxy to see what the engine can do."
+        )
+    _check_key_server(context, record)
+    return record
+
+
+def _tlsload(context: TrialContext) -> Generator:
+    return context.setup.generator(context.cell.changed(generator="tlsload"))
+
+
+def _check_target(context: TrialContext) -> Trial:
+    """Failures of only some connections are left to the trials, which can tell their share."""
+    scenario, asked = context.setup.scenario(context.cell), context.cell["rate"]
+    # A rate that was chosen to stay under the server's limit holds here too.
+    rate = _TARGET_RATE_PER_S if isinstance(asked, str) else min(_TARGET_RATE_PER_S, float(asked))
+    with context.serving(0) as roles:
+        witnessed = check_handshake(context, scenario)
+        job = replace(
+            job_for(context, Load(mode="open", connections=1, offered_per_s=rate), 0),
+            scenario=scenario.model_copy(
+                update={"requests": min(scenario.requests, _TARGET_REQUESTS)}
+            ),
+            duration_s=_LOAD_S,
+            warmup_s=0,
+            max_warmup_s=0,
+            arrivals="constant",
+        )
+        seen = make_load(context, roles, job, _tlsload(context), context.stack.program("tlsload"))
+    errors = seen.outcome.errors
+    if wrong := next((kind for kind in WRONG if errors.get(kind)), None):
+        raise refusal_for(seen, wrong)
+    if errors and not seen.outcome.requests:
+        raise refusal_for(seen, max(errors, key=errors.__getitem__))
+    record = Trial(cell=context.cell, purpose="preflight", status="ok")
+    _take_down(record, witnessed, seen)
+    return record
+
+
+def _take_down(record: Trial, witnessed: Witnessed | None, seen: Observation) -> None:
+    record.negotiated = witnessed.negotiated if witnessed else seen.outcome.negotiated
+    if NO_CLIENT_CERTIFICATE in seen.outcome.notes:
+        record.notes.append(NO_CLIENT_CERTIFICATE)
+    elif witnessed and witnessed.certificate_requested and seen.outcome.outdated:
+        raise Refusal(
+            "unavailable",
+            "the server asks for a client certificate, and this stack's tlsload is too old to "
+            f"note that none is sent. {OUTDATED_REMEDY}",
+        )
+
+
+def _why_idle(context: TrialContext, blocked: bool) -> tuple[str, str]:
+    """In tlslab's words, and in those of the program that knows."""
+    modules = context.resources.server_modules
+    loading = context.openssl(modules, "list", "-providers")
+    listed = {line.strip() for line in loading.stdout.splitlines()}
+    for module in modules:
+        # A provider that does not load is passed over in the config, but not when it is named.
+        if not (loading.status or module.legacy_engine or module.name in listed):
+            loading = context.openssl(modules, "list", "-provider", module.path, "-providers")
+    if loading.status:
+        return "Its module does not load.", loading.complaint
+    if blocked:
+        server = context.cell["server"]
+        why = f"It may work only where handshakes pause, and in {server} they cannot. Use haproxy."
+        return why, ""
+    said = last_words((context.folder / "server.log").read_text(errors="replace"))
+    why = "It may lack these algorithms under this OpenSSL, or its device: see `tlslab doctor`."
+    return why, said
+
+
+def _check_key_server(context: TrialContext, record: Trial) -> None:
+    """Its own trace shows whether the engine that it was given did the signing."""
+    if not (key_server := context.key_launcher) or not (
+        work := context.setup.key_cell(context.cell)
+    ):
+        return
+    scenario, engine = context.setup.scenario(context.cell), key_server.resources.engine
+    signers = traced_performers(key_server.trace(), scenario, engine, context.setup.supplier(work))
+    record.evidence["key_server"] = [signer.model_dump() for signer in signers]
+    if record.status == "ok" and not algorithms_of(signers, engine.name):
+        by = " and ".join(signer.engine for signer in signers) or "nothing that the tracer saw"
+        record.status, record.cause = "fallback", Cause.NO_WORK
+        record.reason = (
+            f"in the key server {by} did the signing, not {engine.name}. See `tlslab doctor`."
+        )

@@ -1,0 +1,226 @@
+"""A primitive's preflight and timed trials, by tlsspeed (docs/tlsspeed.md)."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from tlslab.generators.base import Count, GeneratorError, await_event, parsed
+from tlslab.hosts.process import Process
+from tlslab.hosts.roles import running_roles
+from tlslab.hosts.runtime import Launch, cpu_list
+from tlslab.measure.evidence.attribution import WHOLE, counter_of, credited
+from tlslab.measure.evidence.faults import left_cores
+from tlslab.measure.evidence.limits import BUSY, REMEDIES, disturbance, throttling
+from tlslab.measure.evidence.metrics import host_metrics, rounded
+from tlslab.measure.evidence.observation import Layout, Window
+from tlslab.measure.evidence.verdict import host_notes
+from tlslab.measure.instruments.counter_files import DEVICE_BUSY
+from tlslab.measure.resources.probes import probe_of
+from tlslab.measure.trial.context import TrialContext
+from tlslab.measure.trial.launcher import stopped
+from tlslab.measure.trial.window import WindowReader
+from tlslab.model.catalogue import BASELINE
+from tlslab.model.causes import Cause
+from tlslab.model.engine import Engine
+from tlslab.model.refusal import Refusal
+from tlslab.model.trial import DISTURBED, LOWER_BOUND, LimitedBy, Performed, Trial
+from tlslab.plan.planner import Step
+
+_INTERVAL_S = 0.05
+#: The slowest operation, an SLH-DSA signature, takes seconds.
+_PATIENCE_S = 60.0
+
+
+class _Window(BaseModel):
+    operations_per_s: float = Field(ge=0, allow_inf_nan=False)
+    bytes_per_s: float | None = None
+
+
+class _Total(BaseModel):
+    operations: Count
+
+
+class _Result(BaseModel):
+    status: Literal["ok", "unsupported", "failed"]
+    reason: str | None = None
+    served_by: str | None = None
+    window: _Window | None = None
+    total: _Total | None = None
+    histograms: dict[str, str | None] | None = None
+
+
+def preflight_primitive(context: TrialContext) -> Trial:
+    """A few checked operations under the tracer. Raises Refusal."""
+    engine, launch = context.resources.engine, _launch(context, "--probe", traced=True)
+    finished = context.placement.run(
+        context.stack, launch, _PATIENCE_S + context.setup.study.timeout_s
+    )
+    try:
+        result = _accepted(parsed(_Result, finished.stdout))
+    except GeneratorError:
+        raise Refusal(
+            "failed", "tlsspeed gave no result.", Cause.NO_START, finished.complaint
+        ) from None
+    trace, counters = context.launcher.trace(), context.launcher.counters()
+    by = credited(_name(engine, result), context.cell.text("algorithm"), engine, trace.witnesses)
+    shares = _counted_shares(context, result, counters) if by == engine.name else [0.0]
+    record = Trial(cell=context.cell, purpose="preflight", status="ok")
+    record.evidence = {"served_by": result.served_by, "witnesses": sorted(trace.witnesses)}
+    _attribute(record, engine, min(shares, default=1.0))
+    return record
+
+
+def timed_primitive(context: TrialContext, step: Step) -> Trial:
+    """Raises Refusal."""
+    cell, engine, study = context.cell, context.resources.engine, context.setup.study
+    times = {"duration": study.duration_s, "interval": _INTERVAL_S}
+    times["warmup"] = study.warmup_s + _PATIENCE_S
+    flags = [word for k, s in times.items() for word in (f"--{k}", f"{round(s * 1000)}ms")]
+    launch = _launch(context, "--controlled", "--hold", *flags)
+    layout = Layout(context.placement.name, context.resources.allocation.server, {})
+    with running_roles(context.stack) as roles:
+        process = roles.start(context.placement, "server", launch, context.folder / "tlsspeed.log")
+        window = WindowReader(context, roles, [context.placement], layout, with_counts=False)
+        try:
+            raw = _drive(process, window, study.warmup_s, study.duration_s)
+            result = _accepted(parsed(_Result, raw))
+        except (GeneratorError, TimeoutError):
+            raise stopped(
+                "tlsspeed gave no result", process, "it stopped answering", Cause.SERVER_DIED
+            ) from None
+        load_s, counters = window.elapsed_s, context.launcher.counters()
+
+    seen = Window(layout, *window.edges)
+    if not (result.window and result.window.operations_per_s and seen.server):
+        reason = f"no operation ended inside the window. Give --duration {4 * study.duration_s:g}s."
+        raise Refusal("failed", reason, Cause.SHORT_WINDOW)
+    if fault := left_cores(seen):
+        raise fault
+    rate, (before, after) = result.window.operations_per_s, seen.snapshots()
+    options = {**context.resources.options, "operation": cell.text("operation")}
+    done, algorithms = rate * (after.at_s - before.at_s), (cell.text("algorithm"),)
+    proof = probe_of(engine).prove(before.files, after.files, done, algorithms, options)
+    metrics = rounded(
+        host_metrics(seen)
+        | {
+            "operations_per_s": rate,
+            "bytes_per_s": result.window.bytes_per_s,
+            "operation_cpu_us": seen.server.used / rate * 1e6,
+        }
+    )
+    limit: LimitedBy = (
+        "device" if proof.saturated or counters[DEVICE_BUSY] >= BUSY * load_s * 1e6 else "unknown"
+    )
+    trial = Trial(
+        cell=cell,
+        purpose=step.purpose,
+        status="ok",
+        notes=[*host_notes(seen, metrics), *engine.notes],
+        limited_by="server-cpu" if (seen.fullness("server") or 0) >= BUSY else limit,
+        load=step.load,
+        metrics=metrics,
+        histograms={name: text for name, text in (result.histograms or {}).items() if text},
+        counters={**+counters, **proof.counters},
+        elapsed_s=load_s,
+        evidence={
+            "server_cpus": list(layout.server_cpus),
+            "tlsspeed": {k: v for k, v in raw.items() if k not in ("event", "histograms")},
+            "edges": seen.edges_as_evidence(),
+        },
+    )
+    _judge_host(trial, seen)
+    shares = [*_counted_shares(context, result, counters), *proof.shares.values()]
+    shares.append(float(_name(engine, result) == engine.name))
+    _attribute(trial, engine, min(shares))
+    return trial
+
+
+def _judge_host(trial: Trial, seen: Window) -> None:
+    if taken := disturbance(seen, of_load=False):
+        trial.reason, trial.cause = taken, Cause.DISTURBED
+        trial.notes += [DISTURBED, LOWER_BOUND]
+    elif throttled := throttling(seen):
+        trial.cause, remedy = REMEDIES["cpu-quota"]
+        trial.limited_by, trial.reason = "cpu-quota", f"{throttled}. {remedy}"
+        trial.notes.append(LOWER_BOUND)
+
+
+def _launch(context: TrialContext, *flags: str, traced: bool = False) -> Launch:
+    cell, resources = context.cell, context.resources
+    engine = resources.engine
+    chosen = {
+        "library": engine.library,
+        "algorithm": cell["algorithm"],
+        "operation": cell["operation"],
+        "size": cell.factors.get("size_bytes"),
+        "cpus": cpu_list(resources.allocation.server),
+        "workers": cell["workers"],
+        "depth": cell["depth"],
+        "expect": engine.module.name if engine.module else None,
+    }
+    words = [word for k, v in chosen.items() if v is not None for word in (f"--{k}", str(v))]
+    environment = context.launcher.engine_environment(traced=traced)
+    return context.launcher.on_engine([resources.server_program, *words, *flags], environment)
+
+
+def _drive(
+    process: Process, window: WindowReader, warmup_s: float, duration_s: float
+) -> dict[str, Any]:
+    await_event(process, "ready", _PATIENCE_S)
+    window.begin()
+    process.send("start")
+    for _ in range(round(warmup_s / _INTERVAL_S)):
+        await_event(process, "interval", _PATIENCE_S)
+    window.find_processes()
+    process.send("measure")
+    await_event(process, "window-open", _PATIENCE_S)
+    window.open()
+    await_event(process, "window-closed", duration_s + _PATIENCE_S)
+    window.close()
+    process.send("drain")
+    return await_event(process, "result", _PATIENCE_S)
+
+
+def _accepted(result: _Result) -> _Result:
+    if result.status != "ok":
+        cause = Cause.SERVER_DIED if result.status == "failed" else None
+        raise Refusal(result.status, result.reason or "tlsspeed gave no reason.", cause)
+    return result
+
+
+def _name(engine: Engine, result: _Result) -> str:
+    """The engine behind the provider, ENGINE or library that served."""
+    names = {engine.module.name if engine.module else engine.library: engine.name}
+    served_by = result.served_by or "unknown"
+    return (names | {"default": BASELINE}).get(served_by, served_by)
+
+
+def _counted_shares(context: TrialContext, result: _Result, counters: Counter[str]) -> list[float]:
+    cell = context.cell
+    name = counter_of(
+        context.resources.engine, cell.text("algorithm"), cell.text("operation"), counters
+    )
+    done = result.total.operations if result.total else 0
+    return [min(1.0, counters[name] / done)] if name and done else []
+
+
+def _attribute(trial: Trial, engine: Engine, share: float) -> None:
+    algorithm, operation = trial.cell.text("algorithm"), trial.cell.text("operation")
+    parts: Mapping[str, float] = {BASELINE: 1 - share} | {engine.name: share}
+    trial.performed_by = [
+        Performed(operation=operation, algorithm=algorithm, engine=by, share=round(part, 4))
+        for by, part in sorted(parts.items(), key=lambda entry: -entry[1])
+        if round(part, 4)
+    ]
+    if not round(share, 4):
+        outside_job = engine.asynchronous and not trial.cell["depth"]
+        trial.status, trial.limited_by, trial.cause = "fallback", "unknown", Cause.NO_WORK
+        trial.reason = f"{engine.name} left the work to software. " + (
+            "It may work only inside asynchronous jobs: use --depth 1 or more."
+            if outside_job
+            else "Check its device with `tlslab doctor`."
+        )
+    elif share < WHOLE:
+        trial.notes.append("partial")

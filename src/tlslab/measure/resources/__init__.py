@@ -1,0 +1,1 @@
+"""What a cell runs with: hosts, cores, programs, modules and keys."""

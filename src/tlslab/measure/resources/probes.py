@@ -1,0 +1,45 @@
+"""An engine's probe, and what it says that the engine takes over."""
+
+import runpy
+import sys
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from tlslab.hosts.probe import Probe
+from tlslab.model.algorithms import GROUPS
+from tlslab.model.cell import Cell
+from tlslab.model.engine import Engine
+from tlslab.model.errors import InputError
+from tlslab.model.kinds import HANDSHAKE
+from tlslab.plan.setup import Setup
+
+
+def probe_of(engine: Engine) -> Probe:
+    return _load_probe(engine.probe) if engine.probe else Probe()
+
+
+def taken_over(setup: Setup, cell: Cell) -> tuple[str, ...]:
+    """The cell's algorithms that its engine declares, under the cell's options."""
+    engine = setup.engine(cell)
+    hybrid = cell.kind == HANDSHAKE and bool(GROUPS[setup.scenario(cell).group].parts)
+    barred = engine.not_in_hybrids if hybrid else ()
+    declared = tuple(
+        a for a in setup.algorithms(cell) if a in engine.takes_over and a not in barred
+    )
+    return probe_of(engine).takes_over(declared, engine.settled(cell.options))
+
+
+@cache
+def _load_probe(path: Path) -> Probe:
+    # Its folder acts as a package, so that it can import the files beside it.
+    package = ModuleType(f"tlslab_engine_{path.parent.as_posix().encode().hex()}")
+    package.__path__ = [str(path.parent)]
+    sys.modules.setdefault(package.__name__, package)
+    try:
+        probe = runpy.run_path(str(path), run_name=f"{package.__name__}.__probe__").get("probe")
+    except Exception as error:  # the user's own program
+        raise InputError(f"{path}: cannot load this probe: {error}. Correct it.") from None
+    if not isinstance(probe, Probe):
+        raise InputError(f"{path} defines no probe. End it with `probe = YourProbe()`.")
+    return probe

@@ -1,0 +1,173 @@
+"""What one cell runs with: programs, modules, cores and devices, found in a stack on a host."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from tlslab.hosts.host import LocalHost
+from tlslab.hosts.placement import Placement
+from tlslab.hosts.probe import Access
+from tlslab.hosts.runtime import Mount
+from tlslab.hosts.topology import Allocation
+from tlslab.measure.evidence.observation import KEY_SERVER
+from tlslab.measure.kinds.support import allocate_on, allocation
+from tlslab.measure.resources.placements import Placements
+from tlslab.measure.resources.probes import probe_of, taken_over
+from tlslab.measure.resources.sources import missing_generator, missing_module, outside_path
+from tlslab.model.cell import Cell
+from tlslab.model.engine import Engine, fill
+from tlslab.model.kinds import PRIMITIVE
+from tlslab.model.quantities import FactorValue
+from tlslab.model.refusal import Refusal
+from tlslab.model.stack import Artifact, Stack
+from tlslab.plan.setup import Setup
+from tlslab.servers.openssl import LoadedModule
+
+_OUTSIDE = "/run/tlslab/outside"
+
+
+@dataclass
+class Resources:
+    engine: Engine
+    #: The server's host, and its CPUs.
+    placement: Placement
+    allocation: Allocation
+    access: Access
+    options: Mapping[str, FactorValue]
+    #: The generator's hosts, each with its CPUs.
+    loaders: Mapping[Placement, Sequence[int]] = field(default_factory=dict)
+    server_program: str = ""
+    generator_program: str = ""
+    server_modules: list[LoadedModule] = field(default_factory=list)
+    #: What the stack's `openssl` and a generator on OpenSSL need for the scenario.
+    client_modules: list[LoadedModule] = field(default_factory=list)
+    #: The user's own programs and modules.
+    mounts: list[Mount] = field(default_factory=list)
+    key_server: "Resources | None" = None
+
+    def cpus_on(self, placement: Placement) -> Sequence[int]:
+        if placement is self.placement:
+            return self.allocation.cpus
+        if self.key_server and placement is self.key_server.placement:
+            return self.key_server.allocation.server
+        return self.loaders.get(placement, ())
+
+
+def find_resources(setup: Setup, cell: Cell, stack: Stack, placements: Placements) -> Resources:
+    """Raises Refusal when the stack or the host lacks something."""
+    placement, allot = placements.server(cell), partial(allocation, setup, cell, placements)
+    if cell.kind == PRIMITIVE:
+        resources = _with_engine(
+            setup, cell, stack, placement, allot, cell["workers"] == "processes"
+        )
+        resources.server_program = _program(stack, "tlsspeed", "aws-lc")
+        return resources
+
+    server, engine = setup.server(cell), setup.engine(cell)
+    resources = _with_engine(
+        setup, cell, stack, placement, allot, bool(server and server.forks_workers)
+    )
+    given = resources.allocation
+    # No more threads than the server has on each host, as on one host: more would only idle.
+    most = setup.study.load_cores or len(given.server)
+    loaders = {other: [core.cpus[0] for core in other.cores[-most:]] for other in placements.loads}
+    resources.loaders = loaders or {placement: list(given.load)}
+    if server:
+        name = engine.programs.get(server.name, server.name)
+        resources.server_program = _program(stack, name, engine.name)
+
+    if engine.key_server and (key_cell := setup.key_cell(cell)):
+
+        def allot_keys(nodes: Sequence[int]) -> Allocation:
+            if not placements.key_server:
+                return Allocation(given.supporting[KEY_SERVER], ())
+            own = allocate_on(placements.key_server, key_cell.cores, preferred_nodes=nodes)
+            return Allocation(own.server, ())
+
+        key_server = _with_engine(
+            setup, key_cell, stack, placements.key_server or placement, allot_keys, False
+        )
+        key_server.server_program = _program(stack, engine.key_server.program, engine.name)
+        resources.key_server = key_server
+        resources.mounts += [mount for mount in key_server.mounts if mount not in resources.mounts]
+
+    generator = setup.generator(cell)
+    if generator.name in stack.manifest.programs:
+        resources.generator_program = stack.program(generator.name)
+    elif installed := LocalHost().which(generator.name):
+        resources.generator_program = _bring(resources, Path(installed), generator.name)
+    else:
+        raise Refusal("unavailable", missing_generator(generator))
+    return resources
+
+
+def _with_engine(
+    setup: Setup,
+    cell: Cell,
+    stack: Stack,
+    placement: Placement,
+    allot: Callable[[Sequence[int]], Allocation],
+    forks: bool,
+) -> Resources:
+    """`allot` gives the CPUs, from the NUMA nodes that the engine's devices are on."""
+    engine, supplier = setup.engine(cell), setup.supplier(cell)
+    probe, options = probe_of(engine), engine.settled(cell.options)
+    options |= probe.variables(taken_over(setup, cell), options)
+    workers = len(allot(()).server)
+    access = probe.access(
+        placement.host, options | {"server_processes": workers if forks else 1}, workers
+    )
+    if access.refusal and not setup.study.force:
+        raise Refusal("unavailable", access.refusal)
+    resources = Resources(engine, placement, allot(access.numa_nodes), access, options)
+
+    def load(owner: Engine, *, as_companion: bool) -> list[LoadedModule]:
+        if not (module := owner.module):
+            return []
+        values = options if owner is engine else owner.settled({})
+        if own := outside_path(module):
+            path = _bring(resources, own, f"{module.name}.so")
+        elif (name := fill(module.in_stack or "", values)) in stack.manifest.modules:
+            path = stack.module(name)
+        else:
+            raise Refusal("unavailable", missing_module(owner))
+        settings = module.companion_settings if as_companion else module.settings
+        paths = {f"module.{name}": found.path for name, found in stack.manifest.modules.items()}
+        filled = {key: fill(value, {**values, **paths}) for key, value in settings.items()}
+        if any("{module." in value for value in filled.values()):
+            raise Refusal("unavailable", missing_module(owner))
+        return [LoadedModule(module.name, path, module.legacy_engine, filled)]
+
+    resources.server_modules = load(engine, as_companion=False)
+    if supplier:
+        resources.client_modules = load(supplier, as_companion=True)
+        resources.server_modules += resources.client_modules if supplier is not engine else []
+    return resources
+
+
+def _program(stack: Stack, name: str, engine: str) -> str:
+    if name not in stack.manifest.programs:
+        remedy = f"Use one from `tlslab build --engine {engine}`."
+        raise Refusal("unavailable", f"the stack does not hold {name}. {remedy}")
+    return stack.program(name)
+
+
+def outside_artifacts(mounts: Sequence[Mount]) -> dict[str, Artifact]:
+    """The user's own files by their hashes, since no stack vouches for them."""
+    found = {}
+    for mount in {mount.target: mount for mount in mounts}.values():
+        with mount.source.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        found[Path(mount.target).name] = Artifact(
+            path=mount.target, version="unknown", sha256=digest
+        )
+    return found
+
+
+def _bring(resources: Resources, path: Path, name: str) -> str:
+    mount = Mount(path.resolve(), f"{_OUTSIDE}/{name}")
+    if mount not in resources.mounts:
+        resources.mounts.append(mount)
+    return mount.target

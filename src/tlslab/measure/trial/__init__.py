@@ -1,0 +1,1 @@
+"""Carrying out one trial: its servers, its load and its window."""

@@ -1,0 +1,175 @@
+"""Loading a context's server from every load host at once, and reading the window's edges."""
+
+import threading
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+from tlslab.generators.base import Generator, GeneratorError, Job, Outcome
+from tlslab.generators.tlsload import INTERVAL_S
+from tlslab.hosts.claims import LOOPBACK
+from tlslab.hosts.placement import Placement
+from tlslab.hosts.process import Process, last_words
+from tlslab.hosts.roles import RoleProcesses
+from tlslab.hosts.sockets import free_ports, is_this_machine, listen_overflows
+from tlslab.hosts.together import together
+from tlslab.measure.evidence.observation import KEY_SERVER, Layout, Observation
+from tlslab.measure.trial.context import TrialContext
+from tlslab.measure.trial.load_split import join_outcomes, split_job
+from tlslab.measure.trial.steady import is_steady
+from tlslab.measure.trial.window import WindowReader
+from tlslab.model.causes import Cause
+from tlslab.model.refusal import Refusal
+from tlslab.model.trial import Load
+from tlslab.servers.base import KEYS_FOLDER, TRIAL_FOLDER, ServerCounts
+
+_OWN_DESCRIPTORS = 16
+
+
+def job_for(context: TrialContext, load: Load, seed: int) -> Job:
+    """The whole load of a timed trial, before it is split among hosts."""
+    study, generator = context.setup.study, context.setup.generator(context.cell)
+    return Job(
+        scenario=context.setup.scenario(context.cell),
+        target=context.target,
+        foreign=bool(study.target) or context.placement.address != LOOPBACK,
+        certificate=f"{KEYS_FOLDER}/leaf.pem" if context.keys else None,
+        folder=TRIAL_FOLDER,
+        cpus=(),
+        load=load,
+        duration_s=max(load.window_s or study.duration_s, generator.shortest_s),
+        warmup_s=max(study.warmup_s, generator.shortest_warmup_s),
+        max_warmup_s=study.max_warmup_s,
+        timeout_s=study.timeout_s,
+        arrivals=study.arrivals,
+        verify=study.verify or ("all" if _needs_secrecy(context) else "sample"),
+        batch_wakeups=study.batch_wakeups,
+        seed=seed,
+        server_name=study.server_name,
+    )
+
+
+def _needs_secrecy(context: TrialContext) -> bool:
+    """Whether connections carry anything of the user's beyond one host. Cheap keys hide nothing."""
+    scenario = context.setup.scenario(context.cell)
+    own = (
+        scenario.service or scenario.path != "/" or context.setup.template(context.cell) is not None
+    )
+    travels = any(placement is not context.placement for placement in context.resources.loaders)
+    return bool(context.setup.study.target or (own and travels))
+
+
+def make_load(
+    context: TrialContext, roles: RoleProcesses, job: Job, generator: Generator, program: str
+) -> Observation:
+    """Raises Refusal, or HostLostError."""
+    loaders = {placement.name: placement for placement in context.resources.loaders}
+    jobs = split_job(
+        job, {placement.name: cpus for placement, cpus in context.resources.loaders.items()}
+    )
+    given, key_server = context.resources.allocation, context.key_launcher
+    placements = [context.placement, *(loaders[host] for host in jobs)]
+    supporting = {role: (context.placement.name, cpus) for role, cpus in given.supporting.items()}
+    if key_server:
+        placements.append(key_server.placement)
+        supporting[KEY_SERVER] = (key_server.placement.name, key_server.resources.allocation.server)
+    placements = list(dict.fromkeys(placements))
+    load_cpus = {host: jobs[host].cpus for host in jobs}
+    target = context.setup.study.target
+    beside_target = bool(target and is_this_machine(target))
+    layout = Layout(context.placement.name, given.server, load_cpus, supporting, beside_target)
+
+    def key_counters() -> Counter[str]:
+        return key_server.counters() if key_server else Counter()
+
+    def start(host: str) -> Process:
+        invocation = generator.invocation(program, jobs[host])
+        return context.start_generator(roles, loaders[host], invocation, jobs[host].cpus)
+
+    processes = dict(zip(jobs, together(start, jobs), strict=True))
+    drops_first = together(lambda placement: Counter(placement.drops()), placements)
+    served_first, counters_first = context.await_server(), context.launcher.counters()
+    key_counters_first, overflows_first = key_counters(), listen_overflows(context.placement.host)
+    window = WindowReader(
+        context, roles, placements, layout, with_counts=not generator.counts_window
+    )
+    outcomes = _drive_all(context, generator, jobs, processes, window)
+    load_s = window.elapsed_s
+    overflows = listen_overflows(context.placement.host) - overflows_first
+    outcomes = {h: _naming_lacks(o, context, loaders[h], jobs[h]) for h, o in outcomes.items()}
+    served = _since(served_first, context.checked_counts())
+    drops_last = together(lambda placement: Counter(placement.drops()), placements)
+    risen = zip(placements, drops_first, drops_last, strict=True)
+    return Observation(
+        layout,
+        *window.edges,
+        job=job,
+        outcome=join_outcomes(outcomes),
+        served=served,
+        counters=context.launcher.counters() - counters_first,
+        key_counters=key_counters() - key_counters_first,
+        load_s=load_s,
+        listen_overflows=overflows if beside_target or not target else 0,
+        drops={placement.name: last - first for placement, first, last in risen if last - first},
+    )
+
+
+def _drive_all(
+    context: TrialContext,
+    generator: Generator,
+    jobs: dict[str, Job],
+    processes: dict[str, Process],
+    window: WindowReader,
+) -> dict[str, Outcome]:
+    failures: list[tuple[str, Exception]] = []
+
+    def drive(host: str) -> Outcome | None:
+        load = jobs[host].load
+        expected = load.offered_per_s and load.offered_per_s * INTERVAL_S
+        steady = partial(is_steady, connections=load.connections, expected=expected)
+        try:
+            return generator.drive(processes[host], jobs[host], window, steady)
+        except threading.BrokenBarrierError:
+            return None
+        except Exception as error:
+            failures.append((host, error))
+            window.abort()
+            return None
+
+    outcomes = dict(zip(jobs, together(drive, jobs), strict=True))
+    if not failures:
+        return {host: outcome for host, outcome in outcomes.items() if outcome}
+    host, error = failures[0]
+    if not isinstance(error, GeneratorError | TimeoutError):
+        raise error
+    context.checked_counts()  # a server that died is the likelier cause
+    # A GeneratorError may carry the program's own words after our sentence.
+    what, *printed = error.args or ("it stopped answering",)
+    said = last_words("\n".join([*printed, processes[host].log.read_text(errors="replace")]))
+    place = f" on {host}" if len(jobs) > 1 else ""
+    raise Refusal(
+        "failed", f"{generator.name}{place} gave no result: {what}.", Cause.TOOL_FAILED, said
+    )
+
+
+def _naming_lacks(
+    outcome: Outcome, context: TrialContext, placement: Placement, job: Job
+) -> Outcome:
+    """A tool that says only that it could not connect may have lacked ports or descriptors."""
+    if "connect" not in outcome.errors:
+        return outcome
+    ports = free_ports(placement.host, int(job.target.rpartition(":")[2]))
+    if placement.most_descriptors(context.stack) < job.load.connections + _OWN_DESCRIPTORS:
+        kind = "client-descriptors"
+    elif ports is not None and ports < job.load.connections:
+        kind = "client-ports"
+    else:
+        return outcome
+    errors = {kind if name == "connect" else name: n for name, n in outcome.errors.items()}
+    return replace(outcome, errors=errors)
+
+
+def _since(first: ServerCounts | None, last: ServerCounts | None) -> ServerCounts | None:
+    if not first or not last:
+        return None
+    return ServerCounts(**{k: None if v is None else v - getattr(first, k) for k, v in last})
