@@ -9,9 +9,9 @@ from pathlib import Path
 from support import bench_stack, print_table
 
 from tlslab import Run, load_study, run_study
-from tlslab.analysis.compare import compare_runs, compare_within
-from tlslab.analysis.compare_result import Comparison
-from tlslab.report.compare import percent
+from tlslab.comparing.result import Comparison
+from tlslab.comparing.sides import compare_runs, compare_within
+from tlslab.report.formats.comparison import percent
 
 SEPARATE_RUNS, TRIALS, ROUNDS = 4, 5, 12
 STUDY = {

@@ -10,8 +10,8 @@ from pathlib import Path
 from statistics import fmean
 
 import tlslab
-from tlslab.analysis.compare_samples import HIGHER_IS_BETTER, sample_run
-from tlslab.report.public import public_run
+from tlslab.comparing.samples import HIGHER_IS_BETTER, sample_run
+from tlslab.publishing.public_run import public_run
 
 #: The baseline is the median of so many recent runs, so that no one night sets the bar.
 RECENT = 5

@@ -6,7 +6,6 @@ The API is what this module exports; the modules beneath it are private.
     summary = tlslab.summarise(tlslab.run_study(study))
 """
 
-from tlslab.analysis import summarise
 from tlslab.api import rerun, resume_run, run_study
 from tlslab.hosts.host import Host
 from tlslab.hosts.probe import Access, Finding, Options, Probe, Proof
@@ -17,6 +16,7 @@ from tlslab.model.progress import Progress
 from tlslab.model.study import Study, load_study
 from tlslab.model.summary import Summary
 from tlslab.model.trial import Trial
+from tlslab.report import summarise
 
 __all__ = [
     "Access",

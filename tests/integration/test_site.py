@@ -16,7 +16,7 @@ from product import command, measure, tlslab
 from synthetic import synthetic_run, write_run
 
 from tlslab.model.folder import read_run
-from tlslab.report.site import publish_runs
+from tlslab.publishing.site import publish_runs
 
 
 def nightly(folder, day, repeats=3):

@@ -10,9 +10,9 @@ import random
 import pytest
 from synthetic import Noise, synthetic_run
 
-from tlslab.analysis.compare import compare_runs, compare_within
-from tlslab.analysis.compare_samples import sample_run
-from tlslab.analysis.history import change_points, drift_of, timelines
+from tlslab.comparing.history import change_points, drift_of, timelines
+from tlslab.comparing.samples import sample_run
+from tlslab.comparing.sides import compare_runs, compare_within
 from tlslab.model.folder import Run
 from tlslab.model.trial import Trial
 

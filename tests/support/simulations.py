@@ -6,7 +6,7 @@ from statistics import median
 from synthetic import ENGINES, synthetic_run, true_rate
 from synthetic_offload import DEVICE, FIXED_US, NS_PER_BYTE, primitive_run
 
-from tlslab.analysis import summarise
+from tlslab.report import summarise
 
 SWEEP = (1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128)
 

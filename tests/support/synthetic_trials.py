@@ -8,12 +8,11 @@ from pathlib import Path
 
 from rich.console import Console
 
-from tlslab.analysis import summarise
 from tlslab.model.cell import Cell
 from tlslab.model.folder import Run
 from tlslab.model.run import RunInfo
 from tlslab.model.trial import Trial
-from tlslab.report import results_table, write_reports
+from tlslab.report import results_table, summarise, write_reports
 
 FALCON = "measured as round-3 Falcon-512"
 CELL = Cell(factors={"scenario": "rsa2k", "engine": "openssl", "cores": 1})

@@ -6,9 +6,10 @@ from collections import Counter
 import pytest
 
 from tlslab import Trial, load_study
-from tlslab.analysis.cells import RATE, group_trials
+from tlslab.analysis.cells import group_trials
 from tlslab.measure.trial.steady import is_steady
 from tlslab.model.histogram import Histogram
+from tlslab.model.metrics import RATE
 from tlslab.plan.planner import Planner
 from tlslab.plan.setup import Setup
 

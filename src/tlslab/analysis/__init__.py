@@ -2,8 +2,7 @@
 
 from tlslab.analysis.cells import group_trials
 from tlslab.analysis.estimates import estimate, paired_ratio, typical_spread, unpaired_ratio
-from tlslab.analysis.scaling import knee_of
-from tlslab.analysis.summary import summarise
+from tlslab.analysis.fits.scaling import knee_of
 from tlslab.model.summary import Estimate
 
 __all__ = [
@@ -12,7 +11,6 @@ __all__ = [
     "group_trials",
     "knee_of",
     "paired_ratio",
-    "summarise",
     "typical_spread",
     "unpaired_ratio",
 ]

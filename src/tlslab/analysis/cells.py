@@ -6,21 +6,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from tlslab.analysis.estimates import allowing_for_spells, estimate, typical_spread
+from tlslab.analysis.factors import cores_of
 from tlslab.analysis.format_1 import judged_again
-from tlslab.analysis.metrics import COSTS, RATE, RATES, cores_of, cpu_metric, rate_metric, value_of
 from tlslab.model.cell import Cell
+from tlslab.model.metrics import combines_as, value_of
 from tlslab.model.quantities import FactorValue
 from tlslab.model.run import HostFacts
 from tlslab.model.summary import CellStatus, Estimate
 from tlslab.model.trial import DISTURBED, LOST, LOWER_BOUND, MEASURED, RETRIED, STATUSES, Trial
 
-__all__ = ["RATE", "Group", "cpu_metric", "group_trials", "rate_metric"]
-
 _RETRIED, _LOST = frozenset(RETRIED), frozenset(LOST)
 
 
 @dataclass
-class Group:
+class CellTrials:
     """A cell with its trials."""
 
     cell: Cell
@@ -64,12 +63,13 @@ class Group:
 
     def spread(self, metric: str) -> float | None:
         """How far a metric that follows the machine's speed varies in cells like this one."""
-        return self.pool.spread(metric) if self.pool and metric in RATES + COSTS else None
+        return self.pool.spread(metric) if self.pool and combines_as(metric) != "plain" else None
 
     def estimate(self, metric: str) -> Estimate | None:
         """As reports show it."""
         found = estimate(self.values(metric), self.spread(metric))
-        follows_speed = metric in COSTS or (metric in RATES and self.cell["rate"] == "peak")
+        way = combines_as(metric)
+        follows_speed = way == "cost" or (way == "rate" and self.cell["rate"] == "peak")
         if follows_speed and self.watched_s is not None:
             return allowing_for_spells(found, self.watched_s, len(self.used))
         return found
@@ -79,14 +79,14 @@ def group_trials(
     trials: Iterable[Trial],
     planned: Iterable[Cell] = (),
     hosts: Mapping[str, HostFacts] | None = None,
-) -> list[Group]:
+) -> list[CellTrials]:
     """Every planned or tried cell, series by series in the order of the plan, by rising cores."""
-    groups = {cell.id: Group(cell) for cell in planned}
+    groups = {cell.id: CellTrials(cell) for cell in planned}
     for trial in trials:
         if trial.cell.id not in groups:
-            groups[trial.cell.id] = Group(trial.cell)
+            groups[trial.cell.id] = CellTrials(trial.cell)
         groups[trial.cell.id].trials.append(judged_again(trial))
-    series: dict[str, list[Group]] = defaultdict(list)
+    series: dict[str, list[CellTrials]] = defaultdict(list)
     for group in groups.values():
         _decide(group)
         series[group.cell.without("cores").id].append(group)
@@ -99,7 +99,7 @@ class _Pool:
     """The cells that share a machine and a kind of load, and so share their noise."""
 
     def __init__(self) -> None:
-        self.groups: list[Group] = []
+        self.groups: list[CellTrials] = []
         self._spreads: dict[str, float | None] = {}
 
     def spread(self, metric: str) -> float | None:
@@ -108,7 +108,7 @@ class _Pool:
         return self._spreads[metric]
 
 
-def _decide(group: Group) -> None:
+def _decide(group: CellTrials) -> None:
     if timed := group.telling("measurement"):
         # A disturbed trial gives no figure beside better ones, but it shows that the cell works.
         worked = [trial for trial in group.of("measurement") if trial.status in MEASURED]
@@ -130,7 +130,7 @@ def _decide(group: Group) -> None:
             return
 
 
-def _share_spreads(groups: Iterable[Group]) -> None:
+def _share_spreads(groups: Iterable[CellTrials]) -> None:
     pools: dict[tuple[FactorValue | None, ...], _Pool] = defaultdict(_Pool)
     for group in groups:
         cell = group.cell
@@ -139,8 +139,8 @@ def _share_spreads(groups: Iterable[Group]) -> None:
             group.pool.groups.append(group)
 
 
-def _time_the_watch(groups: Iterable[Group], hosts: Mapping[str, HostFacts]) -> None:
-    machines: dict[tuple[FactorValue | None, str], list[Group]] = defaultdict(list)
+def _time_the_watch(groups: Iterable[CellTrials], hosts: Mapping[str, HostFacts]) -> None:
+    machines: dict[tuple[FactorValue | None, str], list[CellTrials]] = defaultdict(list)
     for group in groups:
         machines[group.cell.factors.get("run"), group.cell.text("host")].append(group)
     for (_, name), there in machines.items():

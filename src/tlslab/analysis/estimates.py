@@ -147,3 +147,8 @@ def _mean(values: Sequence[float]) -> float:
 def _variance(values: Sequence[float]) -> float:
     mean = _mean(values)
     return math.fsum([(value - mean) ** 2 for value in values]) / (len(values) - 1)
+
+
+def significant(value: float) -> float:
+    """To three significant digits, which is more than a benchmark can tell."""
+    return float(f"{value:.3g}")

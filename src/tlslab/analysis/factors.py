@@ -1,121 +1,65 @@
-"""Sentences on the further factors of a run: servers, generators, stacks, hosts and runs."""
+"""Questions about cells' factors, answered from their declarations."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
-from tlslab.analysis.differences import besides
-from tlslab.analysis.estimates import mean_ratio
-from tlslab.analysis.metrics import cores_of
-from tlslab.analysis.results import grouped
-from tlslab.analysis.words import PLACE, Namer, factor_of, listed, number, times
-from tlslab.model.kinds import HANDSHAKE
-from tlslab.model.summary import Answer, Comparison, Estimate, Summary
+from tlslab.model.cell import OPTION, Cell
+from tlslab.model.factors import DEFAULTS, FACTORS, UNKNOWN, factors_with
+from tlslab.model.quantities import FactorValue
 
-#: Generators disagree beyond this share of the server's CPU, and agree within twice that.
-AGREEMENT = 0.05
-
-
-def factor_answers(summary: Summary, namer: Namer) -> list[Answer]:
-    further = [
-        comparison
-        for comparison in on_fewest_cores(summary.comparisons)
-        if comparison.varies != "scenario" and (comparison.varies != "engine" or comparison.across)
-    ]
-    contests = grouped(
-        further,
-        lambda c: (
-            c.cell.kind,
-            c.varies,
-            factor_of(c.cell, c.varies),
-            factor_of(c.baseline, c.varies),
-        ),
-    )
-    found = []
-    for (kind, factor, value, baseline), same in contests.items():
-        also = besides(found for comparison in same for found in comparison.also_differs)
-        if factor == "generator":
-            text = _generators(str(value), str(baseline), same, summary) + also
-            found.append(Answer(topic="generators", text=text))
-        elif rates := _rates(same, namer):
-            widest = max(same, key=lambda comparison: len(comparison.across))
-            lead = "" if kind == HANDSHAKE else "In primitives, "
-            name = f"Template {value}" if factor == "template" else f"{factor}={value}"
-            other = f"template {baseline}" if factor == "template" else baseline
-            text = f"{lead}{name} against {other}{across(widest)}: {rates}.{also}"
-            found.append(Answer(topic="comparison", text=text))
-    return found
+#: `run` is a factor only on a page of several runs.
+PLACE = ("run", *sorted(factors_with("place")))
+WORKLOAD = factors_with("workload")
+DRIVE = tuple(sorted(factors_with("drive")))
+SIZE = "size_bytes"
+#: Wherever a cell is named, these have a place of their own.
+_NAMED_APART = (*factors_with("subject"), "cores", "rate", *WORKLOAD)
+#: Stands for the engine of a server that tlslab did not start.
+_UNKNOWN_ENGINE = "the server"
 
 
-def on_fewest_cores(comparisons: Sequence[Comparison]) -> list[Comparison]:
-    """One comparison a series and factor."""
-    series = grouped(comparisons, lambda c: (c.varies, c.cell.without("cores").id))
-    return [min(same, key=lambda c: cores_of(c.cell)) for same in series.values()]
+def factor_of(cell: Cell, name: str) -> FactorValue | None:
+    """None for a factor that this kind of cell does not have."""
+    if name in cell.factors:
+        return cell.factors[name]
+    return DEFAULTS.get(name) if name in FACTORS and cell.kind in FACTORS[name].kinds else None
 
 
-def across(comparison: Comparison) -> str:
-    if not comparison.across:
-        return ""
-    drift = "; the interval leaves out drift between runs" if "runs" in comparison.across else ""
-    return f" (taken across {listed(comparison.across)}{drift})"
+def cores_of(cell: Cell) -> int:
+    """0 for a server whose cores are not known."""
+    return cell.cores if "cores" in cell.factors else 0
 
 
-def doubt(ratio: Estimate) -> str:
-    if ratio.low is None:
-        return ", though single trials give no interval"
-    return "" if ratio.excludes(1) else "; the data cannot tell the two apart"
+def has_workload(cell: Cell) -> bool:
+    stated = cell.factors.keys() & WORKLOAD
+    return bool(stated) and any(cell[name] != DEFAULTS[name] for name in stated)
 
 
-def agreement(ratio: Estimate | None) -> str:
-    """It takes the whole interval to disagree: one of many ratios is always off by chance."""
-    if ratio is None or ratio.low is None or ratio.high is None:
-        return "not known"
-    if ratio.low > 1 + AGREEMENT or ratio.high < 1 / (1 + AGREEMENT):
-        return "disagree"
-    close = max(ratio.high, 1 / ratio.low) <= 1 + 2 * AGREEMENT
-    return "agree" if close else "inconclusive"
+def has_engine(cell: Cell) -> bool:
+    return cell.factors.get("engine", UNKNOWN) != UNKNOWN
 
 
-def _rates(same: Sequence[Comparison], namer: Namer) -> str:
-    rates = [(c, ratio) for c in same if (ratio := c.merit_ratio)]
-    # Bounds are averaged only with their own kind, and CPU time compares where no rate does.
-    kinds = grouped(rates, lambda pair: pair[1].bound)
-    ratios = kinds.get(None) or (rates if len(kinds) == 1 else [])
-    what = "the rate" if ratios else "the CPU time"
-    ratios = ratios or [(c, ratio) for c in same if (ratio := c.total_cpu_ratio)]
-    if not ratios:
-        return ""
-    overall = mean_ratio([ratio for _, ratio in ratios]).bounded(ratios[0][1].bound)
-    if len(ratios) == 1:
-        only = ratios[0][0]
-        where = namer.series(only.cell, only.varies, *PLACE)
-        return f"{times(overall)} {what} in {where}{doubt(overall)}"
-    least, *_, most = sorted((ratio for _, ratio in ratios), key=lambda ratio: ratio.value)
-    return (
-        f"{times(overall)} {what} on average{doubt(overall)}. "
-        f"The {len(ratios)} series range from {times(least)} to {times(most)}"
-    )
+def engine_of(cell: Cell) -> str:
+    """The engine with the options that the study set."""
+    name = str(cell.factors["engine"]) if has_engine(cell) else _UNKNOWN_ENGINE
+    options = ", ".join(f"{option}={value}" for option, value in cell.options.items())
+    return f"{name} ({options})" if options else name
 
 
-def _generators(name: str, baseline: str, same: Sequence[Comparison], summary: Summary) -> str:
-    ratios = [c.server_cpu_ratio for c in same if c.server_cpu_ratio]
-    overall = mean_ratio(ratios) if ratios else None
-    verdict, both = agreement(overall), f"{name} and {baseline}"
-    if verdict in ("agree", "disagree"):
-        text = f"{both} {verdict} on the server's CPU per handshake"
-    else:
-        text = f"The data cannot say whether {both} agree on the server's CPU per handshake"
-    if overall:
-        text += f": under {name} it is {times(overall)} as much"
-        text += f", on average over {len(ratios)} series" * (len(ratios) > 1)
-    text += "."
-    costs = {cell.cell.id: cell.client_cpu_us for cell in summary.cells}
-    sides = {name: [c.cell for c in same], baseline: [c.baseline for c in same]}
-    spent = [
-        f"{generator} {_span([cost.value for cost in known])} µs"
-        for generator, cells in sides.items()
-        if (known := [cost for cell in cells if (cost := costs[cell.id])])
-    ]
-    return f"{text} A handshake costs {listed(spent)} of the client's CPU." if spent else text
+def further_factors(cells: Sequence[Cell]) -> list[str]:
+    """Those that the cells state beyond their subject, engine, load and workload."""
+    names = dict.fromkeys(name for cell in cells for name in cell.factors)
+    return [name for name in names if name not in _NAMED_APART and not name.startswith(OPTION)]
 
 
-def _span(values: Sequence[float]) -> str:
-    return "–".join(dict.fromkeys([number(min(values)), number(max(values))]))
+def varying_factors(cells: Sequence[Cell]) -> list[str]:
+    return [name for name in further_factors(cells) if _varies(name, cells)]
+
+
+def _varies(name: str, cells: Sequence[Cell]) -> bool:
+    """A run's name already tells its host and stack, unless it has several."""
+    values: dict[tuple[FactorValue | None, ...], set[FactorValue | None]] = defaultdict(set)
+    for cell in cells:
+        within = cell.factors.get("run") if name in PLACE[1:] else None
+        values[within, None if name in PLACE else cell.kind].add(factor_of(cell, name))
+    return any(len(seen) > 1 for seen in values.values())

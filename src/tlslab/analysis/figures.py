@@ -5,8 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from tlslab.analysis.cells import Group
-from tlslab.analysis.metrics import (
+from tlslab.analysis.cells import CellTrials
+from tlslab.analysis.standing import Standing
+from tlslab.model.algorithms import caveat_of
+from tlslab.model.cell import Cell
+from tlslab.model.engine import OPENSSL
+from tlslab.model.histogram import Histogram
+from tlslab.model.kinds import HANDSHAKE
+from tlslab.model.metrics import (
     BYTES,
     CHARGED,
     CLIENT_CPU,
@@ -14,20 +20,13 @@ from tlslab.analysis.metrics import (
     OPERATION_CPU,
     OPERATIONS,
     RATE,
-    RATES,
     SERVER_CPU,
     TOTAL_CPU,
-    cpu_metric,
+    combines_as,
 )
-from tlslab.analysis.standing import Standing
-from tlslab.model.algorithms import caveat_of
-from tlslab.model.cell import Cell
-from tlslab.model.engine import OPENSSL
-from tlslab.model.histogram import Histogram
-from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.run import RunInfo
 from tlslab.model.summary import CellSummary, Estimate, Percentiles
-from tlslab.model.trial import DISTURBED, LOWER_BOUND, RETRIED, STATUSES, Load, Performed, Trial
+from tlslab.model.trial import DISTURBED, LOWER_BOUND, RETRIED, Load, Performed, Trial
 
 #: These have keys of their own in a cell's summary.
 HEADLINE = (RATE, SERVER_CPU, CLIENT_CPU, OPERATIONS, BYTES, OPERATION_CPU)
@@ -36,11 +35,9 @@ HEADLINE = (RATE, SERVER_CPU, CLIENT_CPU, OPERATIONS, BYTES, OPERATION_CPU)
 NOISY_HALF_WIDTH = 0.15
 #: These describe one trial, so a cell has them only if half of its trials do.
 _PASSING_NOTES = ("noisy", "unsteady", "memory-growth")
-_PENDING = "Not yet measured: the run ended before it reached this cell."
-_LOST = "Not yet measured: its trials were lost to the host, which says nothing of the engine."
 
 
-def summarise_cell(group: Group, standing: Standing, info: RunInfo) -> CellSummary:
+def summarise_cell(group: CellTrials, standing: Standing, info: RunInfo) -> CellSummary:
     timed, preflight, used = group.of("measurement"), group.preflight, group.used
     witnesses = [*group.deciding, *filter(None, [preflight])]
     explaining = next((trial for trial in witnesses if trial.reason), None)
@@ -49,7 +46,7 @@ def summarise_cell(group: Group, standing: Standing, info: RunInfo) -> CellSumma
     summary = CellSummary(
         cell=group.cell,
         status=group.status,
-        reason=_reason(group, explaining),
+        reason=explaining.reason if explaining else None,
         counts=standing.counts,
         capacity=standing.capacity,
         caveat=_caveat(group.cell, info),
@@ -66,7 +63,7 @@ def summarise_cell(group: Group, standing: Standing, info: RunInfo) -> CellSumma
         operations_per_s=figures.get(OPERATIONS),
         bytes_per_s=figures.get(BYTES),
         operation_cpu_us=figures.get(OPERATION_CPU),
-        total_cpu_us=group.estimate(TOTAL_CPU) if remote else figures.get(cpu_metric(group.cell)),
+        total_cpu_us=group.estimate(TOTAL_CPU) if remote else figures.get(group.cell.declared.cpu),
         charged_per_s=_figure(group, standing, CHARGED) if remote else None,
         load=_load(used),
         latency_ms=_percentiles(used, "latency_us") or _percentiles(used, "latency_ns"),
@@ -85,7 +82,7 @@ def summarise_cell(group: Group, standing: Standing, info: RunInfo) -> CellSumma
     return summary
 
 
-def _figures(group: Group, standing: Standing) -> dict[str, Estimate | None]:
+def _figures(group: CellTrials, standing: Standing) -> dict[str, Estimate | None]:
     names = dict.fromkeys(name for trial in group.used for name in trial.metrics)
     figures = {name: _figure(group, standing, name) for name in names}
     if group.cell["resumed"] and not figures.get("resumed_server_handshake_bytes"):
@@ -95,9 +92,13 @@ def _figures(group: Group, standing: Standing) -> dict[str, Estimate | None]:
     return figures
 
 
-def _figure(group: Group, standing: Standing, metric: str) -> Estimate | None:
+def _figure(group: CellTrials, standing: Standing, metric: str) -> Estimate | None:
     found = group.estimate(metric)
-    return found.bounded("lower") if found and standing.lower_bound and metric in RATES else found
+    return (
+        found.bounded("lower")
+        if found and standing.lower_bound and combines_as(metric) == "rate"
+        else found
+    )
 
 
 def _caveat(cell: Cell, info: RunInfo) -> str | None:
@@ -107,7 +108,7 @@ def _caveat(cell: Cell, info: RunInfo) -> str | None:
     return scenario.whole_caveat if scenario else None
 
 
-def _missing(group: Group, info: RunInfo) -> int:
+def _missing(group: CellTrials, info: RunInfo) -> int:
     """A cell that was refused, or that failed, waits for nothing."""
     repeats = info.study.get("repeats")
     if isinstance(repeats, dict):  # several runs as one
@@ -129,21 +130,7 @@ def _is_software(cell: Cell, info: RunInfo) -> bool | None:
     return not engine.get("asynchronous") if stated is None else bool(stated)
 
 
-def _reason(group: Group, explaining: Trial | None) -> str | None:
-    if group.status == "pending":
-        return " ".join(filter(None, [_LOST, group.lost[-1].reason])) if group.lost else _PENDING
-    reason = explaining.reason if explaining else None
-    timed = group.telling("measurement")
-    others = [trial for trial in timed if trial.status not in ("ok", group.status)]
-    if group.used and others:
-        worst = max(others, key=lambda trial: STATUSES.index(trial.status))
-        count = sum(trial.status == worst.status for trial in others)
-        left_out = f"Left out as {worst.status}: {count} of {len(group.of('measurement'))} trials."
-        return " ".join(filter(None, [reason, left_out, worst.reason]))
-    return reason
-
-
-def _notes(group: Group, standing: Standing, summary: CellSummary, origin: str) -> list[str]:
+def _notes(group: CellTrials, standing: Standing, summary: CellSummary, origin: str) -> list[str]:
     timed = group.telling("measurement")
     notes = {note for trial in (*group.telling("preflight"), *timed) for note in trial.notes}
     notes -= {*_PASSING_NOTES, *RETRIED, LOWER_BOUND}

@@ -6,11 +6,12 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tlslab.analysis.cells import Group
+from tlslab.analysis.cells import CellTrials
 from tlslab.analysis.estimates import paired_ratio, unpaired_ratio
-from tlslab.analysis.metrics import RATES, cores_of, value_of
+from tlslab.analysis.factors import cores_of
 from tlslab.analysis.standing import Standing
 from tlslab.model.cell import Cell
+from tlslab.model.metrics import combines_as, value_of
 from tlslab.model.summary import CellSummary, Estimate
 
 T = TypeVar("T")
@@ -19,7 +20,7 @@ K = TypeVar("K", bound=Hashable)
 
 @dataclass(frozen=True)
 class Result:
-    group: Group
+    group: CellTrials
     standing: Standing
     summary: CellSummary
     #: What it was measured with, beyond its factors.
@@ -38,9 +39,9 @@ class Result:
         return rate.value if (rate := self.summary.rate) else 0.0
 
     @property
-    def merit(self) -> float:
+    def ranking_rate(self) -> float:
         """The rate that it is ranked by."""
-        return merit.value if (merit := self.summary.merit) else 0.0
+        return ranking_rate.value if (ranking_rate := self.summary.ranking_rate) else 0.0
 
     @property
     def at_peak(self) -> bool:
@@ -84,7 +85,7 @@ def ratio(one: Result, other: Result, metric: str, family: int = 1) -> Estimate 
     """A rate that is a lower bound tells something only where it beats one that is not."""
     found = measured_ratio(one, other, metric, family)
     above, below = one.standing.lower_bound, other.standing.lower_bound
-    if found is None or metric not in RATES or not (above or below):
+    if found is None or combines_as(metric) != "rate" or not (above or below):
         return found
     if above != below and (found.value > 1) == above:
         return found.bounded("lower" if above else "upper")

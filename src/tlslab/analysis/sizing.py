@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tlslab.analysis.metrics import KEY_SERVER_CPU
+from tlslab.analysis.estimates import significant
 from tlslab.analysis.results import Result
-from tlslab.analysis.words import significant
+from tlslab.model.metrics import KEY_SERVER_CPU
 from tlslab.model.run import RunInfo
 from tlslab.model.summary import Estimate, Need, Sizing
 

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import fmean
 
-from tlslab.analysis.cells import Group
+from tlslab.analysis.cells import CellTrials
 from tlslab.model.causes import Cause
 from tlslab.model.factors import SERVICE
 from tlslab.model.trial import DISTURBED, LOWER_BOUND, RETRIED, Trial
@@ -42,7 +42,7 @@ class Standing:
         return self.counts and not (self.lower_bound or self.shared)
 
 
-def standing_of(group: Group) -> Standing:
+def standing_of(group: CellTrials) -> Standing:
     used = group.used
     notes = {note for trial in used for note in trial.notes}
     seeks_most = group.cell["rate"] in ("peak", "highest")
@@ -75,7 +75,7 @@ def _is_failure(trial: Trial) -> bool:
     return timed and trial.status in ("failed", "fallback") and not set(trial.notes) & set(RETRIED)
 
 
-def _work_done(group: Group) -> float:
+def _work_done(group: CellTrials) -> float:
     """The mean share that its engine did of the algorithms that it took on."""
     engine = group.cell.factors.get("engine")
     telling = [trial for trial in group.used if trial.performed_by]

@@ -3,37 +3,37 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tlslab.analysis.answers import answers
-from tlslab.analysis.cells import Group, group_trials
-from tlslab.analysis.contests import equivalents_of, slowdowns_of, speedups_of
-from tlslab.analysis.crossovers import crossovers_of
-from tlslab.analysis.differences import conditions_of, ticket_caveats
+from tlslab.analysis.cells import CellTrials, group_trials
+from tlslab.analysis.cpu_split import split_cpu
 from tlslab.analysis.estimates import spell_allowance
 from tlslab.analysis.figures import summarise_cell
-from tlslab.analysis.ratios import comparisons
-from tlslab.analysis.reach import reach_of
+from tlslab.analysis.fits.crossovers import crossovers_of
+from tlslab.analysis.fits.scaling import scaling_of
+from tlslab.analysis.ratios.baselines import comparisons
+from tlslab.analysis.ratios.differences import conditions_of
+from tlslab.analysis.ratios.speedups import equivalents_of, slowdowns_of, speedups_of
+from tlslab.analysis.ratios.workload_gains import workload_gains_of
 from tlslab.analysis.results import Result, series_of
-from tlslab.analysis.scaling import scaling_of
 from tlslab.analysis.sizing import sizing_of, target_rates_of
-from tlslab.analysis.split import split_cpu
 from tlslab.analysis.stacks import versioned
 from tlslab.analysis.standing import standing_of
 from tlslab.model.folder import Run
-from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.run import HostFacts, RunInfo
 from tlslab.model.stack import Manifest
 from tlslab.model.summary import StackSummary, Summary
 
 
-def summarise(run: Run, target_rates: Sequence[float] = ()) -> Summary:
-    """`target_rates`, in handshakes a second, replace the study's own in the sizing."""
+def analyse(run: Run, target_rates: Sequence[float] = ()) -> tuple[Summary, list[Result]]:
+    """The summary without its sentences, and the results whose `summary` its cells are."""
     info = run.info
     groups = group_trials(run.trials, info.cells, info.hosts)
     results = [_result(group, info) for group in groups]
     split_cpu(results, info)
     sweeps = [series for series in series_of(results) if all(result.cores for result in series)]
-    served = [series for series in sweeps if series[0].cell.kind == HANDSHAKE]
-    primitives = [result for result in results if result.cell.kind != HANDSHAKE and result.ranked]
+    served = [series for series in sweeps if series[0].cell.declared.is_loaded]
+    primitives = [
+        result for result in results if result.ranked and not result.cell.declared.is_loaded
+    ]
     watches = [g.watched_s for g in groups if g.watched_s is not None and len(g.used) > 1]
     targets = target_rates or target_rates_of(info.study)
     summary = Summary(
@@ -44,13 +44,13 @@ def summarise(run: Run, target_rates: Sequence[float] = ()) -> Summary:
         started_at=info.started_at,
         tlslab_version=info.tlslab_version,
         command=info.command,
-        caveats=[*info.caveats, *ticket_caveats(results)],
+        caveats=info.caveats,
         spell_allowance=spell_allowance(min(watches)) if watches else 0.0,
         cells=[result.summary for result in results],
         scaling=[
             scaling_of(series)
             for series in sweeps
-            if len(series) > 1 or series[0].cell.kind == HANDSHAKE
+            if len(series) > 1 or series[0].cell.declared.is_loaded
         ],
         comparisons=comparisons(results),
         sizing=[found for series in served if (found := sizing_of(series, targets, info))],
@@ -62,12 +62,11 @@ def summarise(run: Run, target_rates: Sequence[float] = ()) -> Summary:
         hosts={name: _host(facts) for name, facts in info.hosts.items()},
         load_hosts={name: _host(facts) for name, facts in info.load_hosts.items()},
     )
-    summary.reach = reach_of(results, summary, info)
-    summary.answers = answers(results, summary, info.study)
-    return summary
+    summary.reach = workload_gains_of(results, summary, info)
+    return summary, results
 
 
-def _result(group: Group, info: RunInfo) -> Result:
+def _result(group: CellTrials, info: RunInfo) -> Result:
     standing = standing_of(group)
     summary = summarise_cell(group, standing, info)
     return Result(group, standing, summary, conditions_of(group.cell, info))

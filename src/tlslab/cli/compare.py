@@ -12,7 +12,7 @@ from tlslab.model.names import pick
 from tlslab.model.quantities import share
 
 if TYPE_CHECKING:
-    from tlslab.analysis.compare_samples import SampledRun
+    from tlslab.comparing.samples import SampledRun
 
 
 def compare(
@@ -54,9 +54,9 @@ def compare(
 
     Exit 1 on a regression, and 3 if cells that were measured before are no longer.
     """
-    from tlslab.analysis.compare import compare_runs, compare_within
-    from tlslab.report.compare import to_markdown
-    from tlslab.report.public import public_run
+    from tlslab.comparing.sides import compare_runs, compare_within
+    from tlslab.publishing.public_run import public_run
+    from tlslab.report.formats.comparison import to_markdown
 
     as_json = _is_chosen("--format", output, {"markdown": False, "md": False, "json": True})
     strict = _is_chosen("--fail-on", fail_on, {"regression": False, "inconclusive": True})
@@ -113,9 +113,9 @@ def _share(flag: str, text: str) -> float:
 
 
 def _past_runs(places: list[Path]) -> Iterator["SampledRun"]:
-    from tlslab.analysis.compare_samples import sample_run
-    from tlslab.report.public import public_run
-    from tlslab.report.site_store import run_folders
+    from tlslab.comparing.samples import sample_run
+    from tlslab.publishing.public_run import public_run
+    from tlslab.publishing.store import run_folders
 
     for place in places:
         if not place.is_dir():

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from tlslab import api
-from tlslab.analysis import summarise
 from tlslab.cli.console import ConsoleProgress, results_console
 from tlslab.cli.dry_run import show_plan
 from tlslab.model.catalogue import Catalogue
@@ -16,7 +15,7 @@ from tlslab.model.folder import Run, read_run
 from tlslab.model.study import Study, load_study
 from tlslab.model.trial import MEASURED
 from tlslab.plan.setup import Setup
-from tlslab.report import results_table
+from tlslab.report import results_table, summarise
 from tlslab.stack import open_stack
 
 Names = list[str] | None

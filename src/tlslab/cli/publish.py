@@ -13,7 +13,7 @@ def publish(
     ],
 ) -> None:
     """Add runs to a static site, with their reports, data and history, and nothing private."""
-    from tlslab.report.site import publish_runs
+    from tlslab.publishing.site import publish_runs
 
     for sentence in publish_runs(runs, site):
         typer.echo(sentence, err=True)

@@ -164,6 +164,7 @@ _DECLARED = (
         kinds=(HANDSHAKE,),
         default=1,
         **_count(1, 100),
+        text=lambda number: f"template {number}",
         of_our_server=True,
         help="Which of its server's own templates it has.",
     ),

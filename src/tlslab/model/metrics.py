@@ -54,6 +54,10 @@ def value_of(trial: Trial, name: str) -> float | None:
     return derive(trial) if derive else trial.metrics.get(name)
 
 
+def combines_as(name: str) -> str:
+    return METRICS[name].combines_as if name in METRICS else "plain"
+
+
 def charged_cpu_us(trial: Trial) -> float:
     """What roles on other cores spent on one unit of the trial's work."""
     return sum(trial.metrics.get(m.name) or 0 for m in METRICS.values() if m.charged)

@@ -188,7 +188,7 @@ class CellSummary(OfCell):
         return self.handshakes_per_s if self.cell.kind == HANDSHAKE else self.operations_per_s
 
     @property
-    def merit(self) -> Estimate | None:
+    def ranking_rate(self) -> Estimate | None:
         """The rate that it is ranked by: work sent to other cores is not free."""
         return self.charged_per_s or self.rate
 
@@ -260,7 +260,7 @@ class Comparison(OfCell):
     charged_ratio: Estimate | None = None
 
     @property
-    def merit_ratio(self) -> Estimate | None:
+    def ranking_ratio(self) -> Estimate | None:
         return self.charged_ratio or self.rate_ratio
 
 
@@ -321,7 +321,7 @@ class Crossover(OfCell):
     cheaper: Crossing | None = None
 
 
-class Reach(OfCell):
+class WorkloadGain(OfCell):
     """What is left, under the workload of `cell`, of its gain over `baseline`."""
 
     varies: str
@@ -394,7 +394,7 @@ class Summary(BaseModel):
     slowdowns: list[Comparison] = []
     equivalents: list[Equivalent] = []
     crossovers: list[Crossover] = []
-    reach: list[Reach] = []
+    reach: list[WorkloadGain] = []
     stacks: dict[str, StackSummary] = {}
     #: The hosts' facts that are not private, and their fingerprints.
     hosts: dict[str, dict[str, Any]] = {}

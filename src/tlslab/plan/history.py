@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from statistics import median
 
-from tlslab.analysis.cells import Group, group_trials
+from tlslab.analysis.cells import CellTrials, group_trials
 from tlslab.model.causes import Cause
 from tlslab.model.cell import Cell
 from tlslab.model.run import HostFacts
@@ -36,7 +36,7 @@ class History:
                 self._standing[key].append(trial)
 
     @cached_property
-    def groups(self) -> dict[str, Group]:
+    def groups(self) -> dict[str, CellTrials]:
         """As the report will see them, so that a precision is the one that it shows."""
         return {group.cell.id: group for group in group_trials(self._all, hosts=self._hosts)}
 

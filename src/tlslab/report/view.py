@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from tlslab.analysis.metrics import cores_of
+from tlslab.analysis.factors import SIZE, WORKLOAD, cores_of
 from tlslab.analysis.results import grouped
-from tlslab.analysis.words import SIZE, WORKLOAD, Namer, scenario_of, size, unit_of, workload_of
 from tlslab.model.cell import Cell
 from tlslab.model.files import read_toml
 from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.paths import data_root
 from tlslab.model.summary import CellSummary, Crossover, Summary
-from tlslab.report.chart import STYLES, marker
-from tlslab.report.remarks import caveats_of
+from tlslab.report.charts.lines import STYLES, marker
+from tlslab.report.sentences.names import Namer, unit_of, workload_of
+from tlslab.report.sentences.remarks import caveats_of
+from tlslab.report.sentences.words import size
 
 #: A figure that carries one of these notes is never shown without it.
 LABELS = ("synthetic", "imported", "emulated", "added-delay", "partial", "little-work")
@@ -87,7 +88,7 @@ class View:
 
     def scenario(self, cell: Cell) -> str:
         """Its name, starred where it has a caveat."""
-        name = scenario_of(cell)
+        name = cell.subject
         return f"{name}*" if name in self.caveats else name
 
     def title(self, cell: Cell) -> str:

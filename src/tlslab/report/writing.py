@@ -10,14 +10,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tlslab.analysis import summarise
 from tlslab.analysis.merge import merge
 from tlslab.model.errors import InputError, TlslabError
 from tlslab.model.files import write_atomically
 from tlslab.model.folder import Run
 from tlslab.model.summary import Summary
-from tlslab.report.page import render_page
-from tlslab.report.spreadsheet import render_csv
+from tlslab.report.formats.page import render_page
+from tlslab.report.formats.spreadsheet import render_csv
+from tlslab.report.summary import summarise
 
 #: The last line of a page that belongs to no run. Its hash shows that nobody has edited the page.
 _SEAL = "\n<!-- tlslab report --out {} -->\n"

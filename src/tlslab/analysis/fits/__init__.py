@@ -1,0 +1,1 @@
+"""Curves through cells: against cores, and against the size of the input."""

@@ -1,0 +1,1 @@
+"""Cells against other cells of the same run."""

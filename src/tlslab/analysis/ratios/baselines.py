@@ -1,0 +1,102 @@
+"""Each cell against its baselines: the classical scenario, plain OpenSSL, each factor's first."""
+
+from collections.abc import Iterator, Sequence
+
+from tlslab.analysis.factors import PLACE, cores_of, factor_of, varying_factors
+from tlslab.analysis.ratios.differences import differences
+from tlslab.analysis.results import Result, can_pair, grouped, ratio
+from tlslab.model.cell import OPTION, Cell
+from tlslab.model.factors import factors_with
+from tlslab.model.metrics import CHARGED, SERVER_CPU, TOTAL_CPU
+from tlslab.model.summary import Comparison
+
+#: A run that lacks one of these is compared with its own first scenario or engine.
+BASELINES = {"scenario": "rsa2k", "engine": "openssl"}
+#: Along these a primitive does other work, or more of it at once: curves show them, not ratios.
+_CURVES = (*factors_with("curve"), "depth")
+
+
+def comparisons(results: Sequence[Result]) -> list[Comparison]:
+    kinds = grouped((result for result in results if result.ranked), lambda r: r.cell.kind)
+    return [
+        compare(result, baseline, varies)
+        for ranked in kinds.values()
+        for baselines in [_Baselines(ranked)]
+        for result in ranked
+        for varies, baseline in baselines.of(result)
+        if baseline and baseline is not result
+    ]
+
+
+def compare(result: Result, baseline: Result, varies: str) -> Comparison:
+    mine, theirs = result.summary, baseline.summary
+    # Shared cores are not whole ones.
+    rates_compare = result.standing.shared == baseline.standing.shared
+    remote = mine.charged_per_s or theirs.charged_per_s
+    own_cpu = ratio(result, baseline, SERVER_CPU) if result.cell.declared.is_loaded else None
+    return Comparison(
+        cell=result.cell,
+        varies=varies,
+        baseline=baseline.cell,
+        paired=can_pair(result, baseline),
+        across=[f"{name}s" for name in _places_apart(result.cell, baseline.cell)],
+        also_differs=differences(result, baseline, varies),
+        rate_ratio=ratio(result, baseline, result.cell.declared.rate) if rates_compare else None,
+        server_cpu_ratio=own_cpu,
+        total_cpu_ratio=own_cpu if own_cpu and not remote else ratio(result, baseline, TOTAL_CPU),
+        charged_ratio=ratio(result, baseline, CHARGED) if remote and rates_compare else None,
+    )
+
+
+def baseline_value(factor: str, results: Sequence[Result]) -> str:
+    values = [str(result.cell.factors.get(factor)) for result in results]
+    return BASELINES[factor] if BASELINES[factor] in values else values[0]
+
+
+class _Baselines:
+    def __init__(self, results: Sequence[Result]) -> None:
+        self._anywhere = grouped(results, lambda result: result.cell.without(*PLACE).id)
+        self._scenario = baseline_value("scenario", results)
+        self._engine = baseline_value("engine", results)
+        varying = varying_factors([result.cell for result in results])
+        further = [name for name in varying if name not in PLACE + _CURVES]
+        self._firsts = {name: _firsts(name, results) for name in further}
+
+    def of(self, result: Result) -> Iterator[tuple[str, Result | None]]:
+        cell = result.cell
+        options = [name for name in cell.factors if name.startswith(OPTION)]
+        plain = cell.without(*options).changed(engine=self._engine)
+        if "scenario" in cell.declared.subject and cell.factors.get("scenario") != self._scenario:
+            classical = (c.changed(scenario=self._scenario) for c in (plain, cell))
+            found = [baseline for c in classical if (baseline := self._nearest(c))]
+            yield "scenario", min(found, key=lambda b: _distance(cell, b), default=None)
+        yield "engine", self._nearest(plain)
+        for name, firsts in self._firsts.items():
+            yield name, firsts[cell.id]
+        first = self._anywhere[cell.without(*PLACE).id][0]
+        if apart := _places_apart(cell, first.cell):
+            yield apart[0], first
+
+    def _nearest(self, cell: Cell) -> Result | None:
+        twins = self._anywhere.get(cell.without(*PLACE).id, [])
+        return min(twins, key=lambda twin: _distance(cell, twin), default=None)
+
+
+def _firsts(factor: str, results: Sequence[Result]) -> dict[str, Result]:
+    """For each cell's id, the first result that differs from it in `factor` at most."""
+    alike = grouped(results, lambda result: result.cell.without(factor).id)
+    return {member.cell.id: same[0] for same in alike.values() for member in same}
+
+
+def _places_apart(one: Cell, other: Cell) -> list[str]:
+    return [name for name in PLACE if factor_of(one, name) != factor_of(other, name)]
+
+
+def _distance(cell: Cell, other: Result) -> int:
+    return len(_places_apart(cell, other.cell))
+
+
+def on_fewest_cores(comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """One comparison a series and factor."""
+    series = grouped(comparisons, lambda c: (c.varies, c.cell.without("cores").id))
+    return [min(same, key=lambda c: cores_of(c.cell)) for same in series.values()]

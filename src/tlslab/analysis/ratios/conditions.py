@@ -1,0 +1,151 @@
+"""What differs between two sides, apart from their figures."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from tlslab.analysis.stacks import versioned
+from tlslab.model.factors import SERVICE
+from tlslab.model.run import HostFacts, RunInfo
+from tlslab.model.stack import Artifact, Manifest
+
+#: The settings that change a cell's figures without changing its factors.
+_SETTINGS = (
+    "duration_s",
+    "warmup_s",
+    "connections",
+    "load_cores",
+    "backend_cores",
+    "arrivals",
+    "verify",
+    "batch_wakeups",
+    "timeout_s",
+    "max_p99_s",
+    "max_error_share",
+)
+#: An address and a path are shown as digests.
+_PRIVATE_SETTINGS = ("target", "server_name", "path")
+_Facts = Mapping[str, Any]
+
+
+class Difference(BaseModel):
+    subject: str
+    old: str | None
+    new: str | None
+
+
+def between_runs(old: RunInfo, new: RunInfo) -> list[Difference]:
+    found = []
+    for before, after in _counterparts(old.stacks, new.stacks):
+        prefix = f"stack {after}: " if len(new.stacks) > 1 else ""
+        found += between_stacks(old.stacks[before], new.stacks[after], prefix)
+    found += _artifacts(old.outside, new.outside, "own ")
+    found += _hosts(old.hosts, new.hosts, "host")
+    found += _hosts(old.load_hosts, new.load_hosts, "load host")
+    for name in old.scenarios:
+        if name in new.scenarios:
+            sides = [_scenario(info, name) for info in (old, new)]
+            found += _differing(sides[0], sides[1], f"scenario {name}: ")
+    return found + _differing(_settings(old), _settings(new))
+
+
+def between_stacks(old: Manifest, new: Manifest, prefix: str = "") -> list[Difference]:
+    identities = [
+        {"stack digest": m.digest[:12], "stack source": m.source, "nixpkgs": m.nixpkgs_revision}
+        for m in (old, new)
+    ]
+    found = _differing(identities[0], identities[1], prefix)
+    found += _artifacts(old.programs, new.programs, prefix)
+    found += _artifacts(versioned(old), versioned(new), f"{prefix}module ")
+    if old.source == new.source:
+        packages = [{p.name: p.version for p in manifest.packages} for manifest in (old, new)]
+        found += _differing(packages[0], packages[1], f"{prefix}package ")
+    return found
+
+
+def between_templates(info: RunInfo, servers: list[str], old: int, new: int) -> list[Difference]:
+    def digests(number: int) -> _Facts:
+        keys = {server: server if number == 1 else f"{server}.{number}" for server in servers}
+        return {
+            f"{server} template": template_digest(info.templates[key])
+            for server, key in keys.items()
+            if key in info.templates
+        }
+
+    return _differing(digests(old), digests(new))
+
+
+def template_digest(text: str) -> str:
+    """What stands for a template in public. A digest stands for itself."""
+    if text.startswith("sha256:") and len(text) == len("sha256:") + 12:
+        return text
+    return f"sha256:{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+
+def _counterparts(old: _Facts, new: _Facts) -> list[tuple[str, str]]:
+    """The same names, then the others in order: a lone host may be called anything."""
+    others = zip((n for n in old if n not in new), (n for n in new if n not in old), strict=False)
+    return [*((name, name) for name in old if name in new), *others]
+
+
+def _hosts(
+    old: Mapping[str, HostFacts], new: Mapping[str, HostFacts], kind: str
+) -> list[Difference]:
+    found = _differing({f"{kind}s": len(old)}, {f"{kind}s": len(new)})
+    for before, after in _counterparts(old, new):
+        prefix = f"{kind} {after}: " if len(new) > 1 else f"{kind}: "
+        found += _differing(_facts(old[before]), _facts(new[after]), prefix)
+    return found
+
+
+def _facts(host: HostFacts) -> _Facts:
+    """Those that bear on its speed."""
+    facts = host.model_dump(exclude={"machine_id", "price_per_hour", "usable_cpus", "nic"})
+    nic = host.nic.model_dump(include={"driver", "speed_mbps", "mtu"}) if host.nic else {}
+    facts["usable CPUs"] = len(host.usable_cpus) or None
+    return facts | {f"interface {name}": value for name, value in nic.items()}
+
+
+def _artifacts(
+    old: Mapping[str, Artifact], new: Mapping[str, Artifact], prefix: str
+) -> list[Difference]:
+    sides = [
+        {name: f"{artifact.version} ({artifact.sha256[:8]})" for name, artifact in side.items()}
+        for side in (old, new)
+    ]
+    return _differing(sides[0], sides[1], prefix)
+
+
+def _scenario(info: RunInfo, name: str) -> _Facts:
+    scenario = info.scenarios[name]
+    facts = scenario.model_dump(include={"group", "signature", "cipher", "chain"})
+    if any(cell["backend"] == SERVICE for cell in info.cells) or scenario.path != "/":
+        asked = [info.study.get("backends"), scenario.backend, scenario.path]
+        facts["service and path"] = template_digest(json.dumps(asked))
+    return facts
+
+
+def _settings(info: RunInfo) -> _Facts:
+    private = {name: info.study.get(name) for name in _PRIVATE_SETTINGS}
+    return {
+        **{name: template_digest(json.dumps(value)) for name, value in private.items() if value},
+        "tlslab": info.tlslab_version,
+        "runtime": info.runtime,
+        **{name: info.study.get(name) for name in _SETTINGS},
+        **{f"{server} template": template_digest(text) for server, text in info.templates.items()},
+    }
+
+
+def _differing(old: _Facts, new: _Facts, prefix: str = "") -> list[Difference]:
+    return [
+        Difference(subject=prefix + name, old=_text(old.get(name)), new=_text(new.get(name)))
+        for name in {**old, **new}
+        if old.get(name) != new.get(name)
+    ]
+
+
+def _text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value)

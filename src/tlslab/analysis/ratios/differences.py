@@ -1,0 +1,59 @@
+"""What differs between two compared cells, beyond the factor that the comparison names."""
+
+from collections.abc import Sequence
+
+from tlslab.analysis.factors import PLACE, engine_of, factor_of
+from tlslab.analysis.merge import in_run
+from tlslab.analysis.ratios.conditions import template_digest
+from tlslab.analysis.results import Result
+from tlslab.model.cell import OPTION, Cell
+from tlslab.model.run import RunInfo
+from tlslab.model.summary import Difference
+
+_BUILD, _CONFIG = "the server's build", "the server's config"
+
+
+def conditions_of(cell: Cell, info: RunInfo) -> dict[str, str]:
+    """What a cell's scenario, engine and template bring with them, and no factor shows."""
+    if not cell.declared.is_loaded:
+        return {}
+    run, server = cell.factors.get("run"), cell.text("server")
+    programs = info.engines.get(str(cell.factors.get("engine")), {}).get("programs") or {}
+    nth = server if cell["template"] == 1 else f"{server}.{cell['template']}"
+    template = info.templates.get(in_run(run, nth))
+    conditions = {
+        _BUILD: programs.get(server, server),
+        _CONFIG: f"own, {template_digest(template)}" if template else "built in",
+    }
+    if scenario := info.scenarios.get(in_run(run, cell.subject)):
+        conditions["cipher"] = scenario.cipher
+    return conditions
+
+
+def differences(one: Result, other: Result, varies: str) -> list[Difference]:
+    """A difference of run, host or stack is in a comparison's `across` instead."""
+    factors = dict.fromkeys([*one.cell.factors, *other.cell.factors])
+    names = [n for n in factors if n not in ("engine", *PLACE) and not n.startswith(OPTION)]
+    mine, theirs = _facts(one, names), _facts(other, names)
+    if one.cell["server"] != other.cell["server"]:
+        mine.pop(_BUILD, None)
+    if varies == "template":
+        mine.pop(_CONFIG, None)
+    return [
+        Difference(what=what, own=own, baseline=theirs[what])
+        for what, own in mine.items()
+        if what != varies and theirs.get(what, own) != own
+    ]
+
+
+def _facts(result: Result, factors: Sequence[str]) -> dict[str, str]:
+    cell, load = result.cell, result.summary.load
+    values = {"engine": engine_of(cell)} | {name: factor_of(cell, name) for name in factors}
+    facts = {name: "not known" if value is None else str(value) for name, value in values.items()}
+    facts |= result.conditions
+    # An open loop's connections are only a cap, and a primitive's are its depth.
+    if load and load.mode == "closed" and cell.declared.is_loaded:
+        facts["connections"] = f"{load.connections:,}"
+    facts["other programs' load"] = "disturbed" if result.standing.disturbed else "undisturbed"
+    facts["their cores"] = "shared" if result.standing.shared else "its own"
+    return facts

@@ -1,0 +1,1 @@
+"""Whether one side is slower than another. Numbers and codes; report/ words them."""

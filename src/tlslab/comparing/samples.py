@@ -1,0 +1,215 @@
+"""A run as comparisons see it: for each cell, the logarithms of its figures by round."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Literal
+
+from tlslab.analysis.cells import CellTrials, group_trials
+from tlslab.analysis.standing import Standing, standing_of
+from tlslab.model.causes import Cause
+from tlslab.model.cell import Cell
+from tlslab.model.folder import Run
+from tlslab.model.histogram import Histogram
+from tlslab.model.metrics import (
+    KEY_SERVER_CPU,
+    OPERATION_CPU,
+    OPERATIONS,
+    RATE,
+    SERVER_CPU,
+    TOTAL_CPU,
+    value_of,
+)
+from tlslab.model.run import HostFacts, RunInfo
+from tlslab.model.summary import CellStatus
+from tlslab.model.trial import RETRIED, Load, Trial
+
+P50, P99 = "latency_p50_ms", "latency_p99_ms"
+_PERCENTILES = {P50: 50, P99: 99}
+#: Every figure that is compared.
+HIGHER_IS_BETTER = {
+    RATE: True,
+    OPERATIONS: True,
+    SERVER_CPU: False,
+    OPERATION_CPU: False,
+    TOTAL_CPU: False,
+    P50: False,
+    P99: False,
+}
+CPU_TIMES = (SERVER_CPU, OPERATION_CPU, TOTAL_CPU)
+
+#: What became of a cell. What its figures may be used for is its `Standing`.
+Outcome = Literal["served", "client-limited", "overloaded", "broken", "unmeasured"]
+_OUTCOMES: dict[CellStatus, Outcome] = {
+    "ok": "served",
+    "client-limited": "client-limited",
+    "overloaded": "overloaded",
+    "failed": "broken",
+    "fallback": "broken",
+    "unsupported": "unmeasured",
+    "unavailable": "unmeasured",
+    "pending": "unmeasured",
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    cell: Cell
+    outcome: Outcome
+    standing: Standing
+    #: Its status, cause and notes are there to be shown, and decide nothing.
+    status: str
+    cause: Cause | None
+    notes: frozenset[str]
+    #: The study asked for it. A cell that a run added around a knee may not come again.
+    planned: bool
+    #: It was measured from outside, with `--target`.
+    is_target: bool
+    #: How many of its timed trials were offered more than the server could serve.
+    overloads: int
+    error_share: float
+    #: The hardware that served it.
+    fingerprint: str
+    #: The digest of the stack that served it.
+    stack: str | None
+    load: Load | None
+    #: On a virtual machine, how long all of that host's timed trials took.
+    watched_s: float | None
+    #: By metric, then by round.
+    logs: dict[str, dict[int, float]]
+
+    @property
+    def key(self) -> str:
+        """Equal for the same cell in other runs, whatever its host is called there."""
+        return self.cell.without("host").id
+
+    @property
+    def seeks_most(self) -> bool:
+        return self.cell["rate"] in ("peak", "highest")
+
+    @property
+    def at_share(self) -> bool:
+        """It was offered a share of its own peak."""
+        return _at_share(self.cell)
+
+    @property
+    def has_figures(self) -> bool:
+        return self.outcome not in ("broken", "unmeasured")
+
+    @property
+    def trusted(self) -> bool:
+        """Its figures may give a verdict or a change point."""
+        return self.standing.counts and not self.standing.disturbed
+
+    def is_bound(self, metric: str) -> bool:
+        """The server may be better than this figure, and is no worse."""
+        if metric in CPU_TIMES:
+            return False
+        # A target is never seen to be saturated, so what it serves a free client stands for it.
+        return self.outcome == "client-limited" or (
+            self.standing.lower_bound and not self.is_target
+        )
+
+    def shows_level(self, metric: str) -> bool:
+        """The figure may be a point of the cell's history."""
+        kept_up = self.outcome == "served" or self.cell["rate"] == "peak"
+        return metric in self.logs and self.trusted and kept_up and not self.is_bound(metric)
+
+    @property
+    def headline(self) -> str | None:
+        """The one figure that says how fast this cell is."""
+        if not self.seeks_most:
+            return self.cost if self.cost in self.logs else None
+        return self.cell.declared.rate if self.cell.declared.rate in self.logs else None
+
+    @property
+    def cost(self) -> str:
+        """Its CPU time, on both sides where it has a key server."""
+        return TOTAL_CPU if TOTAL_CPU in self.logs else self.cell.declared.cpu
+
+    def mean(self, metric: str) -> float:
+        return fmean(self.logs[metric].values())
+
+
+@dataclass(frozen=True)
+class SampledRun:
+    info: RunInfo
+    samples: list[Sample]
+
+
+def sample_run(run: Run) -> SampledRun:
+    groups = group_trials(run.trials, run.info.cells, run.info.hosts)
+    planned = {cell.id for cell in run.info.cells}
+    return SampledRun(run.info, [_sample(g, run.info, g.cell.id in planned) for g in groups])
+
+
+def _sample(group: CellTrials, info: RunInfo, planned: bool) -> Sample:
+    cell = group.cell
+    values: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for trial in group.used:
+        for metric, value in _figures(trial):
+            if value is not None and 0 < value < math.inf:
+                values[metric][trial.round].append(math.log(value))
+    logs = {
+        metric: {number: fmean(found) for number, found in rounds.items()}
+        for metric, rounds in values.items()
+    }
+    load = _load(group.used)
+    outcome = _outcome(group)
+    is_found = cell["rate"] == "highest" or (_at_share(cell) and outcome == "served")
+    if is_found and RATE in logs:
+        # One search or calibration set this rate, and the trials at it are not repeats of that.
+        logs[RATE] = {0: fmean(logs[RATE].values())}
+    stack = info.stacks.get(cell.text("stack"))
+    return Sample(
+        cell=cell,
+        outcome=outcome,
+        standing=standing_of(group),
+        status=group.status,
+        cause=next((trial.cause for trial in group.deciding if trial.cause), None),
+        notes=frozenset(note for trial in group.deciding for note in trial.notes),
+        planned=planned,
+        is_target=bool(info.study.get("target")),
+        overloads=sum(trial.status == "overloaded" for trial in group.telling("measurement")),
+        error_share=fmean(group.values("error_share") or [0]),
+        fingerprint=info.hosts.get(cell.text("host"), HostFacts()).fingerprint,
+        stack=stack.digest if stack else None,
+        load=load,
+        watched_s=group.watched_s,
+        logs=logs,
+    )
+
+
+def _at_share(cell: Cell) -> bool:
+    return isinstance(cell["rate"], str) and cell["rate"] not in ("peak", "highest")
+
+
+def _outcome(group: CellTrials) -> Outcome:
+    # What the host or the lab spoiled says nothing of the server.
+    is_its_own = any(set(RETRIED).isdisjoint(trial.notes) for trial in group.deciding)
+    outcome = _OUTCOMES[group.status]
+    return "unmeasured" if outcome == "broken" and not is_its_own else outcome
+
+
+def _figures(trial: Trial) -> Iterable[tuple[str, float | None]]:
+    remote = [TOTAL_CPU] if trial.metrics.get(KEY_SERVER_CPU) else []
+    for metric in (trial.cell.declared.rate, trial.cell.declared.cpu, *remote):
+        yield metric, value_of(trial, metric)
+    # In a closed loop latency is only the connections divided by the rate.
+    if trial.load and trial.load.mode == "open" and "latency_us" in trial.histograms:
+        try:
+            histogram = Histogram.decode(trial.histograms["latency_us"])
+        except ValueError:
+            return
+        for metric, percent in _PERCENTILES.items():
+            yield metric, (histogram.percentile(percent) or 0) / 1000
+
+
+def _load(trials: list[Trial]) -> Load | None:
+    loads = [trial.load for trial in trials if trial.load]
+    offered = [load.offered_per_s for load in loads if load.offered_per_s]
+    if not loads:
+        return None
+    return loads[-1].model_copy(update={"offered_per_s": fmean(offered) if offered else None})

@@ -1,0 +1,170 @@
+"""Whether the new side is slower: between two runs, or between two sides of one run."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+
+from tlslab.analysis.ratios.conditions import between_runs, between_stacks, between_templates
+from tlslab.comparing.history import RUNS_NEEDED, Drift, drift_of, timelines
+from tlslab.comparing.pairs import match, plan, side_of
+from tlslab.comparing.result import (
+    Comparison,
+    DriftUsed,
+)
+from tlslab.comparing.samples import Sample, SampledRun, sample_run
+from tlslab.comparing.statistics import (
+    stated_drift,
+)
+from tlslab.comparing.verdicts import Judge
+from tlslab.model.errors import InputError
+from tlslab.model.folder import Run
+from tlslab.model.kinds import HANDSHAKE
+from tlslab.model.names import pick
+from tlslab.model.quantities import FactorValue
+from tlslab.model.run import RunInfo
+
+DEFAULT_THRESHOLD = 0.05
+
+
+def compare_runs(
+    old: Run,
+    new: Run,
+    *,
+    threshold: float = DEFAULT_THRESHOLD,
+    drift: float | None = None,
+    history: Iterable[SampledRun] = (),
+    across_hosts: bool = False,
+) -> Comparison:
+    """Drift is `drift` if that is given, else what `history` shows, else the default."""
+    matches = match(sample_run(old).samples, sample_run(new).samples)
+    both = [(before, after) for before, after in matches if before and after]
+    if not both:
+        report = shlex.join(["tlslab", "report", str(old.path), str(new.path)])
+        raise InputError(
+            f"{old.path} and {new.path} have no cell in common. Run the same study for both, "
+            f"or put them side by side: `{report}`."
+        )
+    # The run on trial must not widen the interval that it is judged by.
+    past = {
+        (run.info.id, run.info.started_at): run
+        for run in history
+        if run.info.id != new.info.id and run.info.origin == new.info.origin
+    }
+    drifts = _Drifts(drift, list(past.values()))
+    pairs = [plan(before, after, across_hosts=across_hosts) for before, after in matches]
+    comparison = Judge(pairs, threshold, drifts.of).comparison(old.info.id, new.info.id)
+    comparison.drift = drifts.used()
+    comparison.differences = between_runs(old.info, new.info)
+    comparison.caveats = _origin_caveats(old.info, new.info)
+    if any(before.fingerprint != after.fingerprint for before, after in both):
+        caveat = "The hosts have different hardware, which may be the cause of any change."
+        if not across_hosts:
+            caveat += " Figures from different hardware are not judged without --across-hosts."
+        comparison.caveats.append(caveat)
+    if old.info.study.get("target") or new.info.study.get("target"):
+        comparison.caveats.append(
+            "A target was measured from outside: its hardware and software may differ unseen."
+        )
+    if past and drift is None and any(used.source == "default" for used in comparison.drift):
+        comparison.caveats.append(
+            f"Drift is the default where the history has under {RUNS_NEEDED} runs on this hardware."
+        )
+    return comparison
+
+
+def compare_within(
+    run: Run,
+    *,
+    threshold: float = DEFAULT_THRESHOLD,
+    stacks: Sequence[str] = (),
+    templates: Sequence[str] = (),
+) -> Comparison:
+    """The second of two stacks or two templates against the first.
+
+    A run of just two need not name them. One that varies both compares its stacks.
+    """
+    samples = sample_run(run).samples
+    present = dict.fromkeys(sample.cell.text("stack") for sample in samples)
+    stack_names = [name for name in {**run.info.stacks, **present} if name in present]
+    numbers = sorted({int(sample.cell["template"]) for sample in samples})
+    if stacks or (len(stack_names) > 1 and not templates):
+        old, new = _choose(run, "stack", stack_names, stacks)
+        comparison = _interleaved(samples, "stack", old, new, threshold)
+        comparison.factor = "stack"
+        if old in run.info.stacks and new in run.info.stacks:
+            comparison.differences = between_stacks(run.info.stacks[old], run.info.stacks[new])
+    elif templates or len(numbers) > 1:
+        first, second = map(int, _choose(run, "template", list(map(str, numbers)), templates))
+        # A server with fewer templates takes no part.
+        servers = {
+            s.cell.text("server") for s in samples if s.cell["template"] == max(first, second)
+        }
+        samples = [s for s in samples if s.cell.kind == HANDSHAKE and s.cell["server"] in servers]
+        comparison = _interleaved(samples, "template", first, second, threshold)
+        comparison.factor = "template"
+        comparison.differences = between_templates(run.info, sorted(servers), first, second)
+    else:
+        raise InputError(
+            f"{run.path} holds one stack and one template, so it has nothing to compare within "
+            "itself. Name a second run, or give `tlslab run` two of either: "
+            "`--stack OLD --stack NEW`, or `--template haproxy=OLD --template haproxy=NEW`."
+        )
+    comparison.caveats = _origin_caveats(run.info)
+    return comparison
+
+
+def _choose(run: Run, factor: str, known: list[str], asked: Sequence[str]) -> tuple[str, str]:
+    if len(known) < 2:
+        raise InputError(f"{run.path} holds one {factor}. Leave out --{factor}.")
+    try:
+        names = [pick(name, {n: n for n in known}, factor) for name in asked] or known
+    except ValueError as error:
+        raise InputError(f"--{factor}: {error}") from None
+    if len(names) != 2 or names[0] == names[1]:
+        example = shlex.join([f"--{factor}", known[0], f"--{factor}", known[-1]])
+        raise InputError(
+            f"{run.path} holds the {factor}s {', '.join(known)}. "
+            f"Choose two, the old one first: `{example}`."
+        )
+    return names[0], names[1]
+
+
+def _interleaved(
+    samples: list[Sample], factor: str, old: FactorValue, new: FactorValue, threshold: float
+) -> Comparison:
+    matches = match(side_of(samples, factor, old), side_of(samples, factor, new))
+    pairs = [plan(before, after, across_hosts=False) for before, after in matches]
+    return Judge(pairs, threshold, None).comparison(str(old), str(new))
+
+
+class _Drifts:
+    def __init__(self, stated: float | None, history: list[SampledRun]) -> None:
+        self._stated, self._history = stated, history
+        self._found: dict[tuple[str, str], Drift] = {}
+
+    def of(self, metric: str, fingerprint: str) -> Drift:
+        if (metric, fingerprint) not in self._found:
+            self._found[metric, fingerprint] = (
+                drift_of(timelines(self._history, fingerprint, metric).values(), metric)
+                if self._stated is None
+                else Drift(stated_drift(self._stated, metric))
+            )
+        return self._found[metric, fingerprint]
+
+    def used(self) -> list[DriftUsed]:
+        return [
+            DriftUsed(
+                metric=metric,
+                share=drift.fraction,
+                source="history" if drift.runs else "default" if drift.is_default else "stated",
+                runs=drift.runs or None,
+            )
+            for (metric, _), drift in self._found.items()
+        ]
+
+
+def _origin_caveats(*infos: RunInfo) -> list[str]:
+    sentences = {
+        "imported": "Imported figures: tlslab has no evidence of them or of their hardware.",
+        "synthetic": "Synthetic figures: nothing was measured.",
+    }
+    return [sentences[o] for o in sentences if any(info.origin == o for info in infos)]

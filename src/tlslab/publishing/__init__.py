@@ -1,0 +1,1 @@
+"""Public copies of runs, and the site that shows them."""

@@ -1,0 +1,102 @@
+"""What one run's cells, engines, hosts and options are called in public."""
+
+import re
+from collections.abc import Container
+from typing import Any
+
+from tlslab.model.algorithms import OPERATIONS, PRIMITIVES
+from tlslab.model.catalogue import GENERATORS, SERVERS
+from tlslab.model.cell import OPTION, Cell
+from tlslab.model.factors import BUILT_IN, DEFAULTS, NO_BACKEND, SERVICE
+from tlslab.model.kinds import HANDSHAKE, PRIMITIVE
+from tlslab.model.quantities import FactorValue
+from tlslab.model.run import RunInfo
+from tlslab.publishing import words
+from tlslab.publishing.words import SHIPPED, UNKNOWN, among, stand_in
+
+#: The names that a user gives in order to see them in results.
+_LABELS = ("scenario", "engine")
+_IMPORTED_LABELS = (*_LABELS, "server")
+#: The other factors, with the words that each may hold beside numbers.
+_FACTORS: dict[str, Container[str]] = {
+    **dict.fromkeys((*DEFAULTS, "cores", "size_bytes"), ()),
+    "server": (*SERVERS, UNKNOWN),
+    "generator": (*GENERATORS, UNKNOWN),
+    "chain": words.CHAINS,
+    "rate": words.RATES,
+    "backend": (NO_BACKEND, BUILT_IN, SERVICE),
+    "workers": words.WORKERS,
+    "algorithm": PRIMITIVES,
+    "operation": OPERATIONS,
+}
+#: A number is a measure, unless it is one of these.
+_CODE = re.compile(r"(?i)(.*[_.-])?(pin|pass(word|wd|code|phrase)?|secret|token|(api)?key)")
+
+
+class Names:
+    """Values that differ stay different, so no two cells merge."""
+
+    def __init__(self, info: RunInfo) -> None:
+        self._info = info
+        self._labels = _IMPORTED_LABELS if info.origin == "imported" else _LABELS
+        # It is never published, and is the same in all runs of a host, so their cells pair up.
+        self._key = next((host.machine_id for host in info.hosts.values() if host.machine_id), "")
+        self._hosts = {
+            name: f"{role}-{number}"
+            for role, hosts in (("load", info.load_hosts), ("server", info.hosts))
+            for number, name in enumerate(hosts, 1)
+        } | {"local": "local"}
+        self._cells: dict[str, Cell] = {}
+        self.run = among(info.id, words.RUN_ID) or stand_in(info.id)
+        measured = (str(cell.factors["engine"]) for cell in info.cells if "engine" in cell.factors)
+        self.engines = {*SHIPPED.engines, *info.engines, *measured}
+
+    def hidden(self, value: object) -> str:
+        return stand_in(value, self._key)
+
+    def host(self, name: str) -> str:
+        return self._hosts.get(name) or self.hidden(name)
+
+    def stack(self, key: str) -> str:
+        """tlslab makes up these keys, so that no path becomes one."""
+        is_ours = key in (DEFAULTS["stack"], *self._info.stacks)
+        return key if is_ours and re.fullmatch(r"[a-z]+(-\d+)?", key) else self.hidden(key)
+
+    def cell(self, cell: Cell) -> Cell:
+        if cell.id not in self._cells:
+            kind = among(cell.kind, (HANDSHAKE, PRIMITIVE)) or stand_in(cell.kind)
+            factors = dict(self._factor(name, value) for name, value in cell.factors.items())
+            self._cells[cell.id] = Cell(kind=kind, factors=factors)
+        return self._cells[cell.id]
+
+    def option(self, name: str, value: FactorValue) -> FactorValue:
+        """Free text may be a path, a login or a secret. What an engine offers to choose is not."""
+        own_name = name.removeprefix("key_engine.")
+        if _CODE.fullmatch(own_name) and not isinstance(value, bool):
+            return self.hidden(value)
+        offered = self.engines if name == "key_engine" else self._choices(own_name)
+        return self._checked(value, offered)
+
+    def _choices(self, option: str) -> list[Any]:
+        shipped = (e.options[option] for e in SHIPPED.engines.values() if option in e.options)
+        own = (e.get("options", {}).get(option, {}) for e in self._info.engines.values())
+        return [
+            *(choice for known in shipped for choice in known.choices),
+            *(choice for known in own for choice in known.get("choices", ())),
+        ]
+
+    def _factor(self, name: str, value: FactorValue) -> tuple[str, FactorValue]:
+        if name in self._labels:
+            return name, value
+        if name == "host":
+            return name, self.host(str(value))
+        if name == "stack":
+            return name, self.stack(str(value))
+        if name.startswith(OPTION):
+            return name, self.option(name.removeprefix(OPTION), value)
+        if name in _FACTORS:
+            return name, self._checked(value, _FACTORS[name])
+        return stand_in(name), self.hidden(value)
+
+    def _checked(self, value: FactorValue, allowed: Container[str]) -> FactorValue:
+        return self.hidden(value) if among(value, allowed) is None else value

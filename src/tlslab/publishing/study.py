@@ -1,0 +1,133 @@
+"""A study's public settings, and the command that is made from them."""
+
+import shlex
+from collections.abc import Container
+from pathlib import Path
+from typing import Any
+
+from tlslab.model.algorithms import OPERATIONS, PRIMITIVES
+from tlslab.model.catalogue import GENERATORS, SERVERS
+from tlslab.model.command import command_for
+from tlslab.model.factors import BUILT_IN, NO_BACKEND
+from tlslab.model.names import Shape
+from tlslab.model.run import RunInfo
+from tlslab.model.study import Study
+from tlslab.publishing import words
+from tlslab.publishing.names import Names
+from tlslab.publishing.words import SHIPPED, among
+
+_NUMBERS = (
+    *("threads_per_core", "resumed", "requests", "response_bytes", "backend_cores", "sizes"),
+    *("depths", "duration_s", "warmup_s", "max_warmup_s", "repeats", "precision", "seed"),
+    *("time_budget_s", "knee_points", "connections", "load_cores", "batch_wakeups", "timeout_s"),
+    *("max_p99_s", "max_error_share", "force", "locked", "price_per_hour", "target_rate"),
+)
+#: The settings that are published as they are, with the words that each may hold beside numbers.
+_SETTINGS: dict[str, Container[str]] = {
+    **dict.fromkeys(_NUMBERS, ()),
+    "servers": SERVERS,
+    "generators": GENERATORS,
+    "cores": ("all",),
+    "chains": words.CHAINS,
+    "rates": words.RATES,
+    "algorithms": PRIMITIVES,
+    "operations": OPERATIONS,
+    "workers": words.WORKERS,
+    "arrivals": ("constant", "poisson"),
+    "verify": ("sample", "all"),
+    "runtime": words.RUNTIMES,
+}
+#: A server's first template, and its further ones.
+TEMPLATE_KEYS = Shape(rf"({'|'.join(SERVERS)})(\.\d+)?")
+_LAB = "lab.toml"
+
+
+def public_study(info: RunInfo, names: Names) -> dict[str, Any]:
+    """The user's files are named after what they define, and addresses by their stand-ins."""
+    given, study = info.study, {}
+    for key, allowed in _SETTINGS.items():
+        values = given[key] if isinstance(given.get(key), list | tuple) else [given.get(key)]
+        if all(among(value, allowed) is not None for value in values):
+            study[key] = given[key]
+    made: dict[str, Any] = {
+        "title": given.get("title") and info.title,
+        "scenarios": given.get("scenarios") and _scenarios(info),
+        "engines": _engines(info),
+        "options": {
+            engine: {
+                name: [names.option(name, value) for value in values]
+                for name, values in options.items()
+                if isinstance(values, list | tuple)
+            }
+            for engine, options in given.get("options", {}).items()
+            if engine in names.engines and isinstance(options, dict)
+        },
+        "stacks": _stacks(info),
+        "backends": [public_backend(backend, names) for backend in given.get("backends") or ()],
+        "path": given.get("path") and public_path(given["path"], names),
+        "target": given.get("target") and _host(given["target"], names, ":443"),
+        "server_name": given.get("server_name") and _host(given["server_name"], names),
+        "templates": _templates(info),
+        "lab": _LAB if given.get("lab") or info.load_hosts else None,
+    }
+    return study | {key: value for key, value in made.items() if value}
+
+
+def public_command(study: dict[str, Any], seed: int) -> str:
+    """For what `public_study` gave. Those files need not exist, so nothing is validated."""
+    settings: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in study.items()}
+    templates = settings.pop("templates", {})
+    settings["lab"] = Path(_LAB) if "lab" in study else None
+    settings["options"] = {
+        engine: {name: tuple(values) for name, values in options.items()}
+        for engine, options in study.get("options", {}).items()
+    }
+    flags = [
+        word
+        for server, files in templates.items()
+        for file in files
+        for word in ("--template", f"{server}={file}")
+    ]
+    command = command_for(Study.model_construct(**settings))
+    return f"{command} {shlex.join([*flags, '--seed', str(seed)])}"
+
+
+def public_backend(backend: str, names: Names) -> str:
+    return backend if backend in (NO_BACKEND, BUILT_IN) else _host(backend, names, ":80")
+
+
+def public_path(path: str, names: Names) -> str:
+    return path if path == "/" else "/" + names.hidden(path.removeprefix("/"))
+
+
+def _host(address: str, names: Names, port: str = "") -> str:
+    """A name that is valid in a study, and that never resolves."""
+    return f"{names.hidden(address.removesuffix(f'.invalid{port}'))}.invalid{port}"
+
+
+def _scenarios(info: RunInfo) -> list[str]:
+    shipped = SHIPPED.scenarios.keys() & info.study["scenarios"]
+    return [name if name in shipped else f"{name}.toml" for name in info.scenarios]
+
+
+def _engines(info: RunInfo) -> list[str]:
+    """A run describes the study's own engines first, in their order."""
+    pairs = zip(info.study.get("engines") or (), info.engines, strict=False)
+    return [given if given in SHIPPED.engines else f"./{name}" for given, name in pairs]
+
+
+def _stacks(info: RunInfo) -> list[str]:
+    """`--stack` takes a digest too."""
+    pairs = zip(info.study.get("stacks") or (), info.stacks.values(), strict=False)
+    return [
+        given if given == "default" else among(stack.digest, words.DIGEST) or words.UNKNOWN
+        for given, stack in pairs
+    ]
+
+
+def _templates(info: RunInfo) -> dict[str, list[str]]:
+    files: dict[str, list[str]] = {}
+    for key in info.templates:
+        if key in TEMPLATE_KEYS:
+            files.setdefault(key.partition(".")[0], []).append(f"my-{key}.j2")
+    return files

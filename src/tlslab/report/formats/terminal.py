@@ -1,0 +1,216 @@
+"""The table of results for a terminal. It fits 80 columns, and needs no colour."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from tlslab.analysis.factors import SIZE, engine_of, has_workload
+from tlslab.analysis.fits.crossovers import size_of
+from tlslab.analysis.results import grouped
+from tlslab.model.kinds import HANDSHAKE
+from tlslab.model.metrics import REQUESTS
+from tlslab.model.summary import Answer, CellSummary, Estimate, Summary
+from tlslab.report.charts.bars import window_remark
+from tlslab.report.formats.columns import Columns, Row
+from tlslab.report.sentences.banners import resume_command, unfinished, warnings_of
+from tlslab.report.sentences.names import Namer, on_cores, unit_of
+from tlslab.report.sentences.remarks import (
+    COVERS,
+    OVERLOAD,
+    latency_of,
+    load_of,
+    notes_of,
+    reasons_of,
+    tags_of,
+    widening_of,
+)
+from tlslab.report.sentences.words import BOUND_SIGNS, MISSING, number, size
+from tlslab.report.sentences.work import division_of_work, own_part, who_did_what
+from tlslab.report.tables.general import pair
+
+_WIDTH = 80
+#: An interval this wide is far from symmetric, so its ends are given.
+_LOPSIDED = 0.5
+_STYLES = {
+    "ok": "green",
+    "client-limited": "yellow",
+    "overloaded": "yellow",
+    "fallback": "red",
+    "failed": "bold red",
+}
+#: The columns whose values one row may stand for.
+_SWEPT = ("cores", "depth", "size")
+#: The answers that cannot be read off the table of handshakes.
+_SAID = ("baseline", "workload", "key-server")
+
+
+def results_table(summary: Summary) -> RenderableType:
+    return Group(*_parts(summary))
+
+
+def _parts(summary: Summary) -> Iterator[RenderableType]:
+    cells = summary.cells
+    namer = Namer([cell.cell for cell in cells])
+    engine_width = min(max((len(engine_of(cell.cell)) for cell in cells), default=0), 15)
+    blocks = grouped(cells, lambda c: (c.cell.subject, namer.setting(c.cell, SIZE, "depth")))
+    said = _sentences(summary)
+    if lacking := unfinished(summary):
+        folder = summary.folder or "."
+        where = " in its folder" if folder == "." else ""
+        yield _text(f"{lacking} To finish it, type this{where}:", "bold yellow")
+        command = resume_command(folder)
+        # A line that the terminal wrapped could not be pasted.
+        if len(command) > _WIDTH:
+            command = command.replace("--out ", "--out \\\n", 1)
+        yield from map(_text, command.split("\n", 1))
+        yield Text()
+    for (subject, setting), block in blocks.items():
+        yield Text.assemble(_text(subject, "bold"), _text(f"  {setting}" if setting else ""))
+        for rows in grouped(block, lambda cell: cell.cell["rate"] == "peak").values():
+            yield _table(rows, engine_width, namer.varying)
+        for remark in _remarks(block):
+            yield _indented(remark, "dim")
+        yield from (_indented(answer.text) for answer in said.pop((subject, setting), ()))
+        yield Text()
+    for (subject, setting), answers in said.items():
+        yield Text.assemble(_text(subject, "bold"), _text(f"  {setting}" if setting else ""))
+        yield from (_indented(answer.text) for answer in answers)
+        yield Text()
+    if measured := [cell.cell for cell in cells if cell.measured]:
+        each = " or ".join(dict.fromkeys(unit_of([cell]) for cell in measured))
+        units = f"CPU time is in microseconds per {each}."
+        yield _text(f"{units} Intervals are 95%. {widening_of(summary)}".strip(), "dim")
+    elif not cells:
+        yield _text("This run has no cells.")
+    for note, meaning in notes_of(cells).items():
+        yield _text(f"{note}: {meaning}.", "dim")
+    for reason in reasons_of(cells, namer):
+        logs = f" Logs: {reason.logs}" if reason.logs else ""
+        status = _text(reason.status, _STYLES.get(reason.status, ""))
+        yield Text.assemble(status, _text(f": {reason.subject}"))
+        yield _indented(reason.text + logs)
+    for warning in warnings_of(summary):
+        yield _text(warning, "bold yellow")
+
+
+def _sentences(summary: Summary) -> dict[tuple[str, str], list[Answer]]:
+    """A primitive's plain rate is in its table already."""
+    swept = {found.cell.subject for found in summary.crossovers}
+    said = (
+        answer
+        for answer in summary.answers
+        if answer.topic in _SAID
+        or (answer.primitive and (answer.topic != "cost" or answer.primitive in swept))
+    )
+    return grouped(said, lambda answer: (answer.scenario or answer.primitive or "", answer.setting))
+
+
+def _table(cells: Sequence[CellSummary], engine_width: int, varying: Sequence[str]) -> Columns:
+    figures = [_figures(cell, varying) for cell in cells]
+    columns = list(dict.fromkeys(name for row in figures for name in row))
+    rows = []
+    for same in grouped(zip(cells, figures, strict=True), lambda pair: _row_key(pair[0])).values():
+        cell, row = same[0]
+        row = row | {name: _range(name, [r for _, r in same]) for name in _SWEPT if name in row}
+        name, notes = _printable(engine_of(cell.cell)), list(map(_printable, tags_of(cell)))
+        texts = [_printable(row.get(column, MISSING)) for column in columns]
+        rows.append(Row(name, texts, cell.status, _STYLES.get(cell.status, "dim"), notes))
+    return Columns(Row("engine", columns, "status"), rows, max(engine_width, 6))
+
+
+def _row_key(cell: CellSummary) -> str:
+    """What cannot run on any core count, or at any size or depth, takes one row."""
+    never = cell.status in ("unsupported", "unavailable")
+    return (
+        f"{cell.cell.without('cores', 'depth', SIZE).id} {cell.reason}" if never else cell.cell.id
+    )
+
+
+def _range(name: str, rows: Sequence[dict[str, str]]) -> str:
+    first, last = rows[0][name], rows[-1].get(name, "")
+    return first if first == last else "any" if name == "size" else f"{first}-{last}"
+
+
+def _figures(cell: CellSummary, varying: Sequence[str]) -> dict[str, str]:
+    row = {"cores": str(cell.cell.cores)} if "cores" in cell.cell.factors else {}
+    rate = _brief(cell.rate)
+    if cell.cell.kind != HANDSHAKE:
+        return _primitive(cell, row, rate, varying)
+    counted = {"handshakes/s" if not has_workload(cell.cell) else "conn./s": rate}
+    if cell.cell["rate"] != "peak":
+        p50, p99 = (number(getattr(latency_of(cell), point, None)) for point in ("p50", "p99"))
+        return row | {"load": load_of(cell)} | counted | {"p50 ms": p50, "p99 ms": p99}
+    row |= counted | {"server CPU": _brief(cell.server_cpu_us)}
+    if has_workload(cell.cell):
+        return row | {"requests/s": _signed(cell.metrics.get(REQUESTS))}
+    return row | {"client CPU": number(cell.client_cpu_us.value if cell.client_cpu_us else None)}
+
+
+def _primitive(
+    cell: CellSummary, row: dict[str, str], rate: str, varying: Sequence[str]
+) -> dict[str, str]:
+    row |= {"depth": str(cell.cell["depth"])} if "depth" in varying or cell.cell["depth"] else {}
+    cpu = {"CPU µs": number(cell.total_cpu_us.value if cell.total_cpu_us else None)}
+    if amount := size_of(cell.cell):
+        speed = cell.rate.times(amount / 1e6) if cell.rate else None
+        return row | {"size": size(amount), "MB/s": _brief(speed)} | cpu
+    p99 = number(cell.latency_ms.p99 * 1000 if cell.latency_ms else None)
+    return row | {"ops/s": rate} | cpu | {"p99 µs": p99}
+
+
+def _brief(estimate: Estimate | None) -> str:
+    if estimate is None or estimate.half_width is None:
+        return _signed(estimate)
+    if estimate.half_width >= _LOPSIDED:
+        return f"{_signed(estimate)} ({number(estimate.low)}–{number(estimate.high)})"
+    margin = f"±{estimate.half_width:.0%}"
+    return f"{_signed(estimate)} {margin:>4}"
+
+
+def _signed(estimate: Estimate | None) -> str:
+    return BOUND_SIGNS[estimate.bound] + number(estimate.value) if estimate else MISSING
+
+
+def _remarks(cells: Sequence[CellSummary]) -> list[str]:
+    remarks = [
+        division_of_work(cell) or f"{who_did_what(cell)}."
+        for cell in {engine_of(c.cell): c for c in cells[::-1] if c.measured}.values()
+        if own_part(cell) or "partial" in cell.notes
+    ][::-1]
+    remarks += [
+        f"Latency covers {COVERS[cell.load.latency_covers]}."
+        for cell in cells
+        if cell.load and cell.load.mode == "open" and cell.load.latency_covers
+    ]
+    remarks += [OVERLOAD for cell in cells if cell.overloaded]
+    remarks += filter(None, map(_full_and_resumed, cells))
+    largest = max(cells, key=lambda cell: cell.metric("server_handshake_bytes") or 0)
+    remarks += filter(None, [window_remark(largest)])
+    return list(dict.fromkeys([*remarks, *(cell.caveat for cell in cells if cell.caveat)]))
+
+
+def _full_and_resumed(cell: CellSummary) -> str:
+    """At the peak rate latency is mostly queueing, which the terminal leaves out."""
+    full, resumed = cell.full_latency_ms, cell.resumed_latency_ms
+    if not (full and resumed and latency_of(cell)) or cell.cell["rate"] == "peak":
+        return ""
+    return (
+        f"{engine_of(cell.cell)}{on_cores(cell.cell)} at {load_of(cell)}: p50 / p99 is "
+        f"{pair(full)} ms for full handshakes, and {pair(resumed)} ms for resumed ones."
+    )
+
+
+def _indented(text: str, style: str = "") -> Padding:
+    return Padding(_text(text, style), (0, 0, 0, 2), expand=False)
+
+
+def _text(text: str, style: str = "") -> Text:
+    """Users' text is never markup."""
+    return Text(_printable(text), style)
+
+
+def _printable(text: str) -> str:
+    """Nor is it ever an escape sequence."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

@@ -1,0 +1,142 @@
+"""What has to be said beside the figures, on the page and in the terminal alike."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tlslab.analysis.estimates import WATCH_S
+from tlslab.analysis.factors import DRIVE, SIZE, cores_of
+from tlslab.analysis.results import grouped
+from tlslab.model.summary import CellSummary, Percentiles, Summary
+from tlslab.report.sentences.limits import LIMITS
+from tlslab.report.sentences.names import Namer, on_cores
+from tlslab.report.sentences.words import errors_of, listed
+
+STATUSES = {
+    "ok": "measured, and the evidence agrees with what was asked",
+    "client-limited": "the generator was the limit, so the rate is a lower bound",
+    "overloaded": "more was offered than the server could serve, so its latency is only the "
+    "length of the trial",
+    "fallback": "the engine did none of the work, so it has no result",
+    "unsupported": "this combination cannot work, and was not run",
+    "unavailable": "it needs hardware or a program that the host lacks",
+    "failed": "it should have worked and did not",
+    "pending": "planned, and not yet measured",
+}
+NOTES = {
+    "shared-cores": "two of the trial's roles shared a core; left out of fits and sizing",
+    "lower-bound": "it was not seen saturated and undisturbed, so it can do at least this rate; "
+    "left out of fits and sizing",
+    "disturbed": "other programs took its cores in every trial, so its rate is too low, and its "
+    "CPU time and latency may be too high",
+    "no-client-certificate": "the server asked for a client certificate and none was sent, so "
+    "this is not the cost of mutual TLS",
+    "noisy": "the interval is wide, or the host's speed varied",
+    "unsteady": "the rate never settled",
+    "partial": "the engine did under 95% of an operation that it took on",
+    "little-work": "the engine did under half of the work that it took on; never ranked or sized",
+    "failed-trials": "it failed in some trials, which are left out of the figures",
+    "emulated": "a stand-in played the device; never ranked, fitted or drawn",
+    "added-delay": "the CPU did the work after a delay that was set, to test the analysis",
+    "imported": "measured elsewhere, with no evidence",
+    "synthetic": "made up by a program",
+    "memory-growth": "the server's memory kept rising",
+}
+COVERS = {
+    "handshake": "the handshake, without the client's public-key work",
+    "full-handshake": "the handshake, with the client's public-key work",
+    "request": "the request only, without the handshake",
+}
+#: The limits that a reader would not guess, and that are therefore named beside the figure.
+_TELLING_LIMITS = ("cpu-quota", "server-thread", "listen-queue")
+OVERLOAD = "An overloaded cell has no latency: its queue grew for as long as the trial lasted."
+#: What cannot run hides no cell that did.
+_URGENCY = (
+    *("failed", "fallback", "overloaded", "client-limited"),
+    *("pending", "ok", "unavailable", "unsupported"),
+)
+
+
+@dataclass(frozen=True)
+class Reason:
+    status: str
+    subject: str
+    text: str
+    logs: str | None
+
+
+def widening_of(summary: Summary) -> str:
+    if summary.spell_allowance < 0.02:
+        return ""
+    return (
+        "They are widened, because a virtual machine's speed changes from second to second, which "
+        f"a run of under {WATCH_S} s may miss. More --repeats narrow them."
+    )
+
+
+def reasons_of(cells: Sequence[CellSummary], namer: Namer) -> list[Reason]:
+    """Each reason once, with the cells that it holds for, the most urgent first."""
+    explained = [c for c in cells if c.reason and (c.status != "pending" or c.trials_lost)]
+    series = grouped(cells, _line)
+    found = []
+    for (status, text), same in grouped(explained, lambda c: (c.status, c.reason or "")).items():
+        subjects = [
+            subject
+            for key, part in grouped(same, _line).items()
+            for subject in _subjects(part, namer, series[key])
+        ]
+        logs = same[0].logs if status in ("failed", "fallback") else None
+        found.append(Reason(status, "; ".join(subjects), text, logs))
+    return sorted(found, key=lambda reason: _URGENCY.index(reason.status))
+
+
+def urgency(cell: CellSummary) -> tuple[int, int]:
+    """Least for the cell that most needs a look."""
+    return _URGENCY.index(cell.status), -len(tags_of(cell))
+
+
+def caveats_of(cells: Iterable[CellSummary]) -> dict[str, str]:
+    return {cell.cell.subject: cell.caveat for cell in cells if cell.caveat}
+
+
+def notes_of(cells: Iterable[CellSummary]) -> dict[str, str]:
+    used = {tag for cell in cells for tag in tags_of(cell)}
+    meanings = [*NOTES.items(), *LIMITS.items()]
+    return {tag: meaning for tag, meaning in meanings if tag in used}
+
+
+def tags_of(cell: CellSummary) -> list[str]:
+    """What stands beside its status: its notes, an unusual limit, and its errors."""
+    limit = cell.limited_by if cell.limited_by in _TELLING_LIMITS else ""
+    return list(filter(None, [*cell.notes, limit, errors_of(cell)]))
+
+
+def latency_of(cell: CellSummary) -> Percentiles | None:
+    return None if cell.overloaded else cell.latency_ms
+
+
+def load_of(cell: CellSummary) -> str:
+    rate = cell.cell["rate"]
+    return f"{rate:,.10g}/s" if isinstance(rate, int | float) else rate
+
+
+def _line(cell: CellSummary) -> str:
+    return cell.cell.without("cores", SIZE, *DRIVE).id
+
+
+def _subjects(cells: Sequence[CellSummary], namer: Namer, line: Sequence[CellSummary]) -> list[str]:
+    """What holds at every size and depth of a primitive is said once."""
+    if len(cells) == len(line):
+        return [_subject(cells, namer, True, SIZE, *DRIVE)]
+    series, parts = (grouped(some, lambda c: c.cell.without("cores").id) for some in (line, cells))
+    return [_subject(part, namer, len(part) == len(series[key])) for key, part in parts.items()]
+
+
+def _subject(cells: Sequence[CellSummary], namer: Namer, whole: bool, *skip: str) -> str:
+    first = cells[0]
+    name = namer.series(first.cell, *skip)
+    name += "" if first.cell["rate"] == "peak" else f" at {load_of(first)}"
+    if whole:
+        return name
+    if len(cells) == 1:
+        return name + on_cores(first.cell)
+    return f"{name} on {listed(str(cores_of(cell.cell)) for cell in cells)} cores"

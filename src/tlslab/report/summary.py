@@ -1,0 +1,43 @@
+"""A run's summary: the figures of the analysis, and the sentences that go with them."""
+
+from collections.abc import Sequence
+
+from tlslab.analysis.cells import CellTrials
+from tlslab.analysis.results import series_of
+from tlslab.analysis.summary import analyse
+from tlslab.model.folder import Run
+from tlslab.model.summary import Summary
+from tlslab.model.trial import STATUSES
+from tlslab.report.sentences.answers import answers
+from tlslab.report.sentences.differences import ticket_caveats
+from tlslab.report.sentences.limits import why_not_fitted
+
+_PENDING = "Not yet measured: the run ended before it reached this cell."
+_LOST = "Not yet measured: its trials were lost to the host, which says nothing of the engine."
+
+
+def summarise(run: Run, target_rates: Sequence[float] = ()) -> Summary:
+    """`target_rates`, in handshakes a second, replace the study's own in the sizing."""
+    summary, results = analyse(run, target_rates)
+    for result in results:
+        result.summary.reason = _reason(result.group, result.summary.reason)
+    series = {line[0].cell.without("cores").id: line for line in series_of(results)}
+    for scaling in summary.scaling:
+        if scaling.model == "none":
+            scaling.reason = why_not_fitted(series[scaling.cell.id])
+    summary.caveats += ticket_caveats(results)
+    summary.answers = answers(results, summary, run.info.study)
+    return summary
+
+
+def _reason(group: CellTrials, reason: str | None) -> str | None:
+    if group.status == "pending":
+        return " ".join(filter(None, [_LOST, group.lost[-1].reason])) if group.lost else _PENDING
+    timed = group.telling("measurement")
+    others = [trial for trial in timed if trial.status not in ("ok", group.status)]
+    if group.used and others:
+        worst = max(others, key=lambda trial: STATUSES.index(trial.status))
+        count = sum(trial.status == worst.status for trial in others)
+        left_out = f"Left out as {worst.status}: {count} of {len(group.of('measurement'))} trials."
+        return " ".join(filter(None, [reason, left_out, worst.reason]))
+    return reason
