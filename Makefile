@@ -33,6 +33,7 @@ bench: .venv/.dev
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format
+	$(BIN)/python ci/manual.py
 	git ls-files -z '*.c' '*.h' '*.cu' '*.cpp' | xargs -0 $(BIN)/clang-format -i
 	ci/in-build-root cargo fmt --all
 
