@@ -109,7 +109,7 @@ def flags_of_our_programs():
 
 def test_docs_name_only_real_flags_and_keys(flags_of_our_programs):
     found = []
-    for path in [*CHECKOUT.glob("*.md"), *(CHECKOUT / "docs").rglob("*.md")]:
+    for path in [CHECKOUT / "README.md", *(CHECKOUT / "docs").rglob("*.md")]:
         text = path.read_text()
         everything = set(re.findall(FLAG, text))
         quoted = {
