@@ -24,9 +24,9 @@ from support import bench_stack, local_runtime, print_table, with_interval
 # isort: split
 from product import Served, in_stack, serving
 
+from tlslab.adapters.openssl import openssl_config
 from tlslab.analysis import estimate, paired_ratio
 from tlslab.hosts.claims import scratch_folder
-from tlslab.servers.openssl import openssl_config
 
 SCENARIOS = ("rsa2k", "x25519mlkem768-rsa2k", "mlkem768-mldsa65", "mlkem768-fndsa512")
 BATCHED, PLAIN, FLOOR = "tlsload --batch-wakeups", "tlsload", "floor"

@@ -19,9 +19,9 @@ from support import bench_stack, local_runtime, print_table, with_interval
 # isort: split
 from product import Served, in_stack, serving
 
+from tlslab.adapters.loading import server_named
+from tlslab.adapters.server import TRIAL_FOLDER
 from tlslab.analysis import paired_ratio
-from tlslab.servers import SERVERS
-from tlslab.servers.base import TRIAL_FOLDER
 
 MODES = {"cheap": ["--sample-every", "4000000000"], "real": ["--verify", "all"]}
 #: OpenSSL renews its RSA blinding every 32 signatures, so each batch holds one renewal.
@@ -44,7 +44,7 @@ def main() -> None:
     parser.add_argument("scenarios", nargs="*", default=SCENARIOS)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    stack, runtime, haproxy = bench_stack(), local_runtime(), SERVERS["haproxy"]
+    stack, runtime, haproxy = bench_stack(), local_runtime(), server_named("haproxy")
     plain, rows = haproxy.command, []
     with mock.patch.object(haproxy, "command", lambda *words: [*CALLGRIND, *plain(*words)]):
         for name in arguments.scenarios:

@@ -3,11 +3,18 @@
 paths:
 let
   within = outer: inner: lib.hasPrefix "${toString outer}/" "${toString inner}/";
+  # What lies beside a part's source without being compiled, so that editing it rebuilds nothing.
+  isForTlslab =
+    path:
+    builtins.elem (dirOf path) (map toString paths)
+    && builtins.match "adapter\\.py|(server|generator)\\.toml|.*\\.j2" (baseNameOf path) != null;
 in
 builtins.path {
   name = "source";
   path = ../.;
   filter =
     path: _:
-    !lib.hasSuffix ".nix" path && builtins.any (kept: within kept path || within path kept) paths;
+    !lib.hasSuffix ".nix" path
+    && !isForTlslab path
+    && builtins.any (kept: within kept path || within path kept) paths;
 }

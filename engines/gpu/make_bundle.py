@@ -14,7 +14,8 @@ from typing import Any
 from checker.kernels import source_hashes
 
 try:
-    from tlslab import servers
+    from tlslab.adapters.server import Serving
+    from tlslab.adapters.templates import shipped_path
     from tlslab.cli.console import ConsoleProgress
     from tlslab.hosts.choice import choose_runtime
     from tlslab.hosts.host import LocalHost
@@ -26,7 +27,6 @@ try:
     from tlslab.model.files import write_atomically
     from tlslab.model.scenario import Scenario
     from tlslab.model.stack import Stack
-    from tlslab.servers.base import Serving
     from tlslab.stack import ensure_stack
 except ModuleNotFoundError as missing:
     print(f"{missing}. Run `make setup`, or name tlslab's Python in PYTHON.", file=sys.stderr)
@@ -128,7 +128,7 @@ def _pack(out: Path, stack: Stack, plan: dict[str, Any]) -> None:
     for name in ("checker", "kernels"):
         members |= {str(path.relative_to(HERE)): path for path in _files_under(HERE / name)}
     for name in ("haproxy.cfg.j2", "openssl.cnf.j2"):
-        members[f"templates/{name}"] = Path(servers.__file__).parent / name
+        members[f"templates/{name}"] = shipped_path(name)
     members["check"] = HERE / "check"
 
     contents = {name: path.read_bytes() for name, path in members.items()}

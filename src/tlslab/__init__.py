@@ -6,37 +6,96 @@ The API is what this module exports; the modules beneath it are private.
     summary = tlslab.summarise(tlslab.run_study(study))
 """
 
+from tlslab.adapters.generator import (
+    FEWER_REQUESTS,
+    FEWER_RESUMED,
+    INTERVAL_S,
+    NO_CLIENT_CERTIFICATE,
+    Count,
+    Counted,
+    Generator,
+    GeneratorError,
+    Invocation,
+    Job,
+    Outcome,
+    Steady,
+    Window,
+    await_event,
+    parsed,
+)
+from tlslab.adapters.server import Server, ServerCounts, Serving
+from tlslab.adapters.third_party import ThirdPartyGenerator, Transcript, count_in
 from tlslab.api import rerun, resume_run, run_study
 from tlslab.hosts.host import Host
+from tlslab.hosts.placement import Placement
 from tlslab.hosts.probe import Access, Finding, Options, Probe, Proof
+from tlslab.hosts.process import Process
+from tlslab.hosts.roles import supervised
+from tlslab.hosts.runtime import Mount, cpu_list
+from tlslab.model.algorithms import GROUPS, SIGNATURES
 from tlslab.model.cell import Cell
 from tlslab.model.errors import InputError, TlslabError
+from tlslab.model.factors import NO_BACKEND
 from tlslab.model.folder import Run, read_run
+from tlslab.model.histogram import Histogram
 from tlslab.model.progress import Progress
+from tlslab.model.scenario import Scenario
 from tlslab.model.study import Study, load_study
 from tlslab.model.summary import Summary
-from tlslab.model.trial import Trial
+from tlslab.model.trial import Negotiated, Trial
 from tlslab.report import summarise
 
 __all__ = [
+    "FEWER_REQUESTS",
+    "FEWER_RESUMED",
+    "GROUPS",
+    "INTERVAL_S",
+    "NO_BACKEND",
+    "NO_CLIENT_CERTIFICATE",
+    "SIGNATURES",
     "Access",
     "Cell",
+    "Count",
+    "Counted",
     "Finding",
+    "Generator",
+    "GeneratorError",
+    "Histogram",
     "Host",
     "InputError",
+    "Invocation",
+    "Job",
+    "Mount",
+    "Negotiated",
     "Options",
+    "Outcome",
+    "Placement",
     "Probe",
+    "Process",
     "Progress",
     "Proof",
     "Run",
+    "Scenario",
+    "Server",
+    "ServerCounts",
+    "Serving",
+    "Steady",
     "Study",
     "Summary",
+    "ThirdPartyGenerator",
     "TlslabError",
+    "Transcript",
     "Trial",
+    "Window",
+    "await_event",
+    "count_in",
+    "cpu_list",
     "load_study",
+    "parsed",
     "read_run",
     "rerun",
     "resume_run",
     "run_study",
     "summarise",
+    "supervised",
 ]

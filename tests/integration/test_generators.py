@@ -12,14 +12,14 @@ import pytest
 from product import Measured, measure, serving
 
 from tlslab import load_study, run_study
-from tlslab.generators import GENERATORS
-from tlslab.generators.base import Job
+from tlslab.adapters import openssl
+from tlslab.adapters.generator import Job
+from tlslab.adapters.loading import generator_named
 from tlslab.hosts.runtime import Launch, Mount, Root
 from tlslab.hosts.snapshot import descendants
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.histogram import Histogram
 from tlslab.model.trial import MEASURED, Load
-from tlslab.servers import openssl
 
 HYBRID = "x25519mlkem768-rsa2k"
 TEMPLATES = {"haproxy": "haproxy.cfg.j2", "nginx": "nginx.conf.j2"}
@@ -43,7 +43,7 @@ def wrk2():
 @pytest.fixture
 def hasty_wrk2(wrk2, monkeypatch):
     """Only its latency needs the calibration, and an overload has none to report."""
-    monkeypatch.setattr(GENERATORS["wrk2"], "warmup_s", lambda job: 0.5)
+    monkeypatch.setattr(generator_named("wrk2"), "warmup_s", lambda job: 0.5)
 
 
 def template(folder, server, **blocks):
@@ -55,8 +55,10 @@ def template(folder, server, **blocks):
 
 
 def alter_invocation(monkeypatch, name, alter):
-    invocation = GENERATORS[name].invocation
-    monkeypatch.setattr(GENERATORS[name], "invocation", lambda *given: alter(invocation(*given)))
+    invocation = generator_named(name).invocation
+    monkeypatch.setattr(
+        generator_named(name), "invocation", lambda *given: alter(invocation(*given))
+    )
 
 
 def run_patched(stack, folder, generator, scenario, server, **blocks):
@@ -106,7 +108,7 @@ class Window:
 
 def drive(stack, runtime, folder, name, served, load, *, duration_s=0.3, at_open=lambda _: None):
     """The adapter alone, asked for rsa2k whatever the server does."""
-    generator, scenario, inside = GENERATORS[name], Catalogue().scenario("rsa2k"), "/run/trial"
+    generator, scenario, inside = generator_named(name), Catalogue().scenario("rsa2k"), "/run/trial"
     job = Job(scenario, served.target, False, None, inside, [0, 1], load, duration_s, 0.2, 0.2, 5.0)
     mounts = [Mount(folder, inside)]
     if name in stack.manifest.programs:

@@ -12,14 +12,14 @@ from pathlib import Path
 import pytest
 from product import CHECKOUT, in_stack, measure, serving, tlslab, wait_until
 
+from tlslab.adapters.openssl import LoadedModule, openssl_config
+from tlslab.adapters.server import TRIAL_FOLDER
 from tlslab.hosts.host import LocalHost
 from tlslab.hosts.runtime import Launch, Mount, Root
 from tlslab.measure.instruments.counter_files import sum_counters
 from tlslab.measure.resources.probes import probe_of
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.progress import Progress
-from tlslab.servers.base import TRIAL_FOLDER
-from tlslab.servers.openssl import LoadedModule, openssl_config
 from tlslab.stack import ensure_stack, open_stack, trees
 
 PARTS = ["liboqs", "gpu-provider", "gpu-kernels", "cuda-double"]

@@ -9,10 +9,10 @@ import pytest
 from product import measure
 from provider_shell import ADDRESS, FOLDER, Shell
 
+from tlslab.adapters.openssl import LoadedModule, openssl_config
 from tlslab.hosts.runtime import Launch, Mount, Root
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.progress import Progress
-from tlslab.servers.openssl import LoadedModule, openssl_config
 from tlslab.stack import ensure_stack
 
 KEYS = {

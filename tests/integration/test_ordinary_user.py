@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from product import CHECKOUT, measure
 
+from tlslab.model.catalogue import Catalogue
 from tlslab.model.progress import Progress
-from tlslab.servers import SERVERS
 from tlslab.stack import ensure_stack, open_stack
 
 USER = 23456
@@ -52,7 +52,9 @@ def as_ordinary_user(home, stack, runtime_name):
 
 
 @pytest.mark.parametrize("runtime_name", ["local", "docker"])
-@pytest.mark.parametrize(("servers", "backend"), [([*SERVERS], "none"), (["nginx"], "built-in")])
+@pytest.mark.parametrize(
+    ("servers", "backend"), [([*Catalogue().servers], "none"), (["nginx"], "built-in")]
+)
 def test_an_ordinary_user_measures_each_server(home, stack, runtime_name, servers, backend):
     words = "--server", ",".join(servers), "--backend", backend, "--runtime", runtime_name
     prefix = as_ordinary_user(home, stack, runtime_name)

@@ -9,11 +9,11 @@ import pytest
 from product import in_stack, measure, serving, template, tlslab
 
 import tlslab as api
+from tlslab.adapters.server import Serving
+from tlslab.adapters.templates import render
 from tlslab.hosts.host import LocalHost
 from tlslab.hosts.topology import allocate, read_cores
 from tlslab.model.catalogue import Catalogue
-from tlslab.servers.base import Serving
-from tlslab.servers.templates import render
 
 NEGOTIATED = {
     "rsa2k": ("X25519", "rsa_pss_rsae_sha256"),

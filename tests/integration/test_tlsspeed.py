@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 from product import CHECKOUT, in_stack, wait_until
 
+from tlslab.adapters.openssl import LoadedModule, openssl_config
 from tlslab.measure.instruments.counter_files import sum_counters
 from tlslab.model.algorithms import PRIMITIVES
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.histogram import Histogram
 from tlslab.model.progress import Progress
-from tlslab.servers.openssl import LoadedModule, openssl_config
 from tlslab.stack import ensure_stack, open_stack
 
 PARTS = ["liboqs", "aws-lc", "speed-stand-in"]

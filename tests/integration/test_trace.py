@@ -8,8 +8,8 @@ import pytest
 from product import in_stack, serving
 from qat_stack import needs_no_device, qat_stack
 
+from tlslab.adapters.server import TRIAL_FOLDER
 from tlslab.model.catalogue import Catalogue
-from tlslab.servers.base import TRIAL_FOLDER
 
 HANDSHAKES = 40
 

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from product import wait_until
 
+from tlslab.adapters.openssl import LoadedModule, openssl_config
 from tlslab.hosts.process import Process
 from tlslab.hosts.runtime import Launch, Mount, Root
 from tlslab.measure.instruments.counter_files import sum_counters
 from tlslab.model.algorithms import SIGNATURES
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.progress import Progress
-from tlslab.servers.openssl import LoadedModule, openssl_config
 from tlslab.stack import ensure_stack, open_stack
 
 FOLDER = "/tmp/work"

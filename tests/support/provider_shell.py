@@ -3,10 +3,10 @@
 import shutil
 from pathlib import Path
 
+from tlslab.adapters.openssl import LoadedModule, openssl_config
 from tlslab.hosts.runtime import Launch, Mount, Root
 from tlslab.measure.instruments.counter_files import sum_counters
 from tlslab.model.catalogue import Catalogue
-from tlslab.servers.openssl import LoadedModule, openssl_config
 
 FOLDER = "/tmp/work"
 ADDRESS = "127.0.0.1:4433"

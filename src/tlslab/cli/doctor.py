@@ -4,21 +4,23 @@ import typer
 from rich.table import Table
 
 from tlslab.cli.console import results_console
-from tlslab.cli.listing import OwnEngines, everything
+from tlslab.cli.listing import OwnEngines, OwnGenerators, OwnServers, every_program, everything
 from tlslab.hosts.host import LocalHost
 from tlslab.measure.doctor import (
     engine_findings,
-    generator_findings,
     host_findings,
+    program_finding,
     runtime_findings,
 )
 from tlslab.stack import build_findings
 
 
-def doctor(engine: OwnEngines = None) -> None:
-    """Check this host, and name what is missing for each runtime, engine and generator.
+def doctor(
+    engine: OwnEngines = None, server: OwnServers = None, generator: OwnGenerators = None
+) -> None:
+    """Check this host, and name what is missing for each runtime, engine, server and generator.
 
-    Exits 1 when no runtime works, or when an engine named with --engine cannot run.
+    Exits 1 when no runtime works, or when something that a flag names cannot run.
     """
     setup, host, console = everything(engine), LocalHost(), results_console()
     runtimes = runtime_findings(host)
@@ -26,12 +28,16 @@ def doctor(engine: OwnEngines = None) -> None:
     engines = {
         f"Engine {name}": engine_findings(setup, setup.engines[name], host) for name in names
     }
+    programs = every_program(server, generator)
+    servers = [program_finding(programs, one.definition) for one in programs.servers.values()]
+    generators = [program_finding(programs, one.definition) for one in programs.generators.values()]
     sections = {
         "Host": host_findings(host),
         "Runtimes": runtimes,
         "Building stacks": build_findings(host),
         **engines,
-        "Generators": generator_findings(),
+        "Servers": servers,
+        "Generators": generators,
     }
     for title, findings in sections.items():
         table = Table.grid(padding=(0, 2))
@@ -43,5 +49,6 @@ def doctor(engine: OwnEngines = None) -> None:
             table.add_row("  ok" if finding.ok else "  NO", finding.subject, text)
         console.print(title, table)
     asked_for = [finding for findings in engines.values() for finding in findings if engine]
+    asked_for += [*(servers if server else ()), *(generators if generator else ())]
     if not any(finding.ok for finding in runtimes) or not all(f.ok for f in asked_for):
         raise typer.Exit(1)

@@ -1,12 +1,12 @@
 """The command `list`: what exists, and what can run on this host."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 from rich.table import Table
 
 from tlslab.cli.console import results_console
-from tlslab.generators import GENERATORS
 from tlslab.measure.kinds.support import refusal
 from tlslab.measure.resources.placements import Placements
 from tlslab.measure.resources.probes import taken_over
@@ -14,10 +14,18 @@ from tlslab.model.algorithms import PRIMITIVES
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.study import load_study
 from tlslab.plan.setup import Setup
-from tlslab.servers import SERVERS
 
 OwnEngines = Annotated[
     list[str] | None, typer.Option("--engine", metavar="A,B", help="Only these, by name or folder.")
+]
+
+
+OwnServers = Annotated[
+    list[str] | None, typer.Option("--server", metavar="A,B", help="Only these, by name or folder.")
+]
+OwnGenerators = Annotated[
+    list[str] | None,
+    typer.Option("--generator", metavar="A,B", help="Only these, by name or folder."),
 ]
 
 
@@ -27,13 +35,23 @@ def everything(engines: list[str] | None) -> Setup:
     return Setup.of(load_study(scenarios=list(known.scenarios), engines=chosen, cores=1))
 
 
-def list_(engine: OwnEngines = None) -> None:
-    """Show the scenarios and engines, and which pairs can run on this host."""
+def every_program(servers: list[str] | None, generators: list[str] | None) -> Setup:
+    known = Catalogue()
+    servers, generators = servers or list(known.servers), generators or list(known.generators)
+    return Setup.of(load_study(servers=servers, generators=generators))
+
+
+def list_(
+    engine: OwnEngines = None, server: OwnServers = None, generator: OwnGenerators = None
+) -> None:
+    """Show the scenarios, engines, servers and generators, and what can run on this host."""
     setup, sites, console = everything(engine), Placements.local(), results_console()
+    programs, shipped = every_program(server, generator), every_program(None, None).servers
+    setup = replace(setup, servers=shipped)
     rows: dict[str, list[str]] = {}
     unavailable: dict[str, str] = {}
     for cell in setup.cells(sites.core_counts):
-        fitting = (s.name for s in SERVERS.values() if s.library == setup.engine(cell).library)
+        fitting = (s.name for s in shipped.values() if s.library == setup.engine(cell).library)
         cell = cell.changed(server=next(fitting, cell["server"]))
         name, refused = cell.text("engine"), refusal(setup, cell, sites)
         algorithms = () if refused else taken_over(setup, cell)
@@ -57,13 +75,18 @@ def list_(engine: OwnEngines = None) -> None:
     for known in (setup.engines[name] for name in rows):
         options = (f"\n{n} = {o.default}: {o.help}" for n, o in known.options.items())
         engines[known.name] = known.summary + "".join(options)
-    for title, entries in (("Scenarios", scenarios), ("Engines and their options", engines)):
+    sections = {
+        "Scenarios": scenarios,
+        "Engines and their options": engines,
+        "Servers": {name: one.definition.summary for name, one in programs.servers.items()},
+        "Generators": {name: one.definition.summary for name, one in programs.generators.items()},
+    }
+    for title, entries in sections.items():
         table = Table.grid(padding=(0, 2))
         for name, text in entries.items():
             table.add_row(f"  {name}", text)
         console.print(f"\n{title}", table)
-    console.print(f"\nServers: {', '.join(SERVERS)}\nGenerators: {', '.join(GENERATORS)}")
-    console.print(f"Algorithms of `tlslab speed`: {', '.join(PRIMITIVES)}")
+    console.print(f"\nAlgorithms of `tlslab speed`: {', '.join(PRIMITIVES)}")
     for algorithm, caveat in ((n, a.caveat) for n, a in PRIMITIVES.items() if a.caveat):
         console.print(f"  {algorithm}: {caveat}")
     console.print(f"Studies: {', '.join(Catalogue().studies)}")

@@ -8,7 +8,7 @@ from functools import partial
 from tlslab.importing.columns import is_factor
 from tlslab.importing.numbers import core_count
 from tlslab.importing.table import Row, Table
-from tlslab.model.catalogue import GENERATORS, SERVERS
+from tlslab.model.catalogue import Catalogue
 from tlslab.model.cell import OPTION
 from tlslab.model.factors import BUILT_IN, DEFAULTS
 from tlslab.model.names import fold
@@ -42,8 +42,8 @@ class Factors:
         }
         ours = {
             "engine": [path.parent.name for path in data_root().glob("engines/*/engine.toml")],
-            "server": SERVERS,
-            "generator": GENERATORS,
+            "server": list(Catalogue().servers),
+            "generator": list(Catalogue().generators),
             "backend": (BUILT_IN,),
         }
         self._spelled = {(column, name): name for column in ours for name in ours[column]}

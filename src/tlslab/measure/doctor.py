@@ -1,14 +1,14 @@
 """The findings of `doctor`."""
 
-from tlslab.generators import GENERATORS
 from tlslab.hosts.choice import RUNTIMES
 from tlslab.hosts.facts import read_facts
 from tlslab.hosts.host import Host
 from tlslab.hosts.probe import Finding
 from tlslab.hosts.topology import read_cores
 from tlslab.measure.resources.probes import probe_of
-from tlslab.measure.resources.sources import generator_source, outside_path, parts_to_build
+from tlslab.measure.resources.sources import outside_path, parts_to_build, program_source
 from tlslab.model.engine import Engine
+from tlslab.model.programs import ProgramDefinition
 from tlslab.plan.setup import Setup
 
 
@@ -50,9 +50,9 @@ def engine_findings(setup: Setup, engine: Engine, host: Host) -> list[Finding]:
     return [found, *probe_of(engine).check(host, engine.settled({}))]
 
 
-def generator_findings() -> list[Finding]:
-    findings = []
-    for name, generator in GENERATORS.items():
-        where = generator_source(generator)
-        findings.append(Finding(name, bool(where), where or "not on PATH", generator.how_to_get))
-    return findings
+def program_finding(setup: Setup, program: ProgramDefinition) -> Finding:
+    if where := program_source(setup, program):
+        return Finding(program.name, True, where)
+    if program.path:
+        return Finding(program.name, False, f"{program.path} is not there", "Correct `path`.")
+    return Finding(program.name, False, "not on PATH", program.how_to_get)

@@ -24,7 +24,7 @@ from tlslab.model.run import HostFacts, RunInfo
 from tlslab.model.stack import Artifact, Stack
 from tlslab.model.trial import Trial
 from tlslab.plan.planner import Planner
-from tlslab.plan.setup import Setup
+from tlslab.plan.setup import Setup, own_definitions
 
 _SAME_HOST = ("machine_id", "fingerprint", "usable_cpus", "kernel", "governor", "turbo", "runtime")
 _TARGET_CAVEAT = (
@@ -153,6 +153,8 @@ def _describe(
         cells=list(cells),
         scenarios=setup.scenarios,
         engines={name: engine.model_dump(mode="json") for name, engine in setup.engines.items()},
+        servers=own_definitions(setup.servers),
+        generators=own_definitions(setup.generators),
         templates=setup.templates,
         stacks={key: stack.manifest for key, stack in stacks.items()},
         hosts={name: facts[name] for name in placements.servers},

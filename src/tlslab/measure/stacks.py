@@ -11,7 +11,7 @@ from tlslab.hosts.runtime import Runtime
 from tlslab.hosts.together import together
 from tlslab.measure.kinds.support import refusal
 from tlslab.measure.resources.placements import Placements
-from tlslab.measure.resources.sources import parts_to_build, uses_nix
+from tlslab.measure.resources.sources import parts_to_build, program_parts, uses_nix
 from tlslab.model.cell import Cell
 from tlslab.model.errors import InputError
 from tlslab.model.kinds import PRIMITIVE
@@ -101,8 +101,8 @@ def _parts(setup: Setup, cells: Iterable[Cell]) -> list[str]:
                 parts |= set(parts_to_build(setup, engine))
         if cell.kind == PRIMITIVE:
             parts.add(_PRIMITIVES_PART)
-        elif uses_nix():
-            parts.add(cell.text("generator"))
+        else:
+            parts.update(*(program_parts(setup, program) for program in setup.programs(cell)))
     return sorted(parts)
 
 

@@ -1,21 +1,25 @@
-"""The scenarios, engines and studies that ship with tlslab, and the user's own by their paths."""
+"""What ships with tlslab by its name, and the user's own by its path."""
 
+import os
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TypeVar
 
 from tlslab.model.engine import Engine
 from tlslab.model.errors import InputError
+from tlslab.model.factors import FACTORS, UNKNOWN
 from tlslab.model.files import read_toml
 from tlslab.model.names import fold, pick
 from tlslab.model.paths import data_root, typed_path
+from tlslab.model.programs import GeneratorDefinition, ProgramDefinition, ServerDefinition
 from tlslab.model.scenario import Scenario
 from tlslab.model.user_config import load
 
 #: The engine with no module: OpenSSL's default provider, which does whatever nothing else does.
 BASELINE = "openssl"
-SERVERS = ("haproxy", "nginx", "rustls")
-GENERATORS = ("tlsload", "wrk", "wrk2", "k6")
+
+Definition = TypeVar("Definition", bound=ProgramDefinition)
 
 
 class Catalogue:
@@ -37,6 +41,14 @@ class Catalogue:
         return {engine.name: engine for engine in sorted(found, key=lambda e: e.name != BASELINE)}
 
     @cached_property
+    def servers(self) -> dict[str, ServerDefinition]:
+        return _shipped(ServerDefinition)
+
+    @cached_property
+    def generators(self) -> dict[str, GeneratorDefinition]:
+        return _shipped(GeneratorDefinition)
+
+    @cached_property
     def studies(self) -> dict[str, Path]:
         return {path.stem: path for path in sorted(data_root().glob("scenarios/studies/*.toml"))}
 
@@ -54,13 +66,19 @@ class Catalogue:
             raise InputError(str(error)) from None
         return self.engines.get(reference) or _load_engine(Path(reference))
 
+    def server(self, name: str) -> ServerDefinition:
+        return _program(ServerDefinition, name)
+
+    def generator(self, name: str) -> GeneratorDefinition:
+        return _program(GeneratorDefinition, name)
+
     def reference(self, what: str, name: str, folder: Path) -> str:
         """Raises ValueError. A relative path starts from `folder`."""
         finders: dict[str, Callable[[str, Path], str]] = {
             "scenario": self.scenario_reference,
             "engine": self.engine_reference,
-            "server": lambda name, _: pick(name, {known: known for known in SERVERS}, what),
-            "generator": lambda name, _: pick(name, {known: known for known in GENERATORS}, what),
+            "server": partial(_program_reference, ServerDefinition),
+            "generator": partial(_program_reference, GeneratorDefinition),
             "stack": _stack_reference,
         }
         return finders[what](name, folder)
@@ -94,6 +112,43 @@ class Catalogue:
             return pick(source, self.studies, "study")
         except ValueError as error:
             raise InputError(str(error)) from None
+
+
+def _shipped(kind: type[Definition]) -> dict[str, Definition]:
+    """The default comes first."""
+    paths = sorted((data_root() / kind.tree).glob(f"*/{kind.kind}.toml"))
+    paths.sort(key=lambda path: path.parent.name != FACTORS[kind.kind].default)
+    return {path.parent.name: _load_program(kind, path) for path in paths}
+
+
+def _program(kind: type[Definition], name: str) -> Definition:
+    try:
+        reference = _program_reference(kind, name, Path())
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    shipped = _shipped(kind)
+    if reference in shipped:
+        return shipped[reference]
+    own = _load_program(kind, Path(reference))
+    if fold(own.name) in map(fold, [*shipped, UNKNOWN]):
+        raise InputError(
+            f"{reference}: a {kind.kind} of your own may not be called {own.name}. "
+            f'Set name = "my-{own.name}".'
+        )
+    return own
+
+
+def _program_reference(kind: type[ProgramDefinition], name: str, folder: Path) -> str:
+    path, file, shipped = folder / typed_path(name), f"{kind.kind}.toml", _shipped(kind)
+    if _is_path(name) or (fold(name) not in map(fold, shipped) and os.path.isfile(path / file)):  # noqa: PTH113
+        found = _existing(path / file if path.is_dir() else path)
+        return next((n for n, d in shipped.items() if str(d.folder / file) == found), found)
+    return pick(name, {known: known for known in shipped}, kind.kind)
+
+
+def _load_program(kind: type[Definition], path: Path) -> Definition:
+    stem = path.parent.name if path.stem == kind.kind else path.stem
+    return load(kind, path, name=_name_from(stem), folder=".")
 
 
 def _stack_reference(name: str, folder: Path) -> str:

@@ -94,6 +94,8 @@ class Engine(UserConfig):
     operations: tuple[Annotated[str, one_of("operation", *OPERATIONS)], ...] = OPERATIONS
     #: The library that it is, if it is no part of OpenSSL.
     library: Word = OPENSSL
+    #: A study that names no engine takes the first of these that serves its algorithms.
+    by_default: bool = False
     key_server: KeyServer | None = None
     #: The software engine that serves what this one does not and OpenSSL itself lacks.
     companion: Word | None = None

@@ -75,6 +75,9 @@ class RunInfo(BaseModel):
     scenarios: dict[str, Scenario] = {}
     #: Each engine as its engine.toml described it. They may hold local paths.
     engines: dict[str, dict[str, Any]] = {}
+    #: The user's own, as their definitions described them, each with the `digest` of its files.
+    servers: dict[str, dict[str, Any]] = {}
+    generators: dict[str, dict[str, Any]] = {}
     #: The user's own config templates, by server. A server's second is under "haproxy.2".
     templates: dict[str, str] = {}
     #: By the values of the cells' `stack` and `host` factors.

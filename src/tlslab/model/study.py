@@ -46,6 +46,18 @@ def _reference(what: str) -> AfterValidator:
     return AfterValidator(find)
 
 
+def _server_with_config(name: str, info: ValidationInfo) -> str:
+    """The name of a shipped server, or of one of the study's own."""
+    catalogue = Catalogue()
+    own = {fold(s.name): s for s in map(catalogue.server, info.data.get("servers", ()))}
+    server = own.get(fold(name)) or catalogue.server(
+        catalogue.reference("server", name, Path(info.context or ""))
+    )
+    if not server.config:
+        raise ValueError(f"{server.name} has no config, so it takes no template. Leave it out.")
+    return server.name
+
+
 _Auto = BeforeValidator(
     lambda value: None if isinstance(value, str) and fold(value) == "auto" else value
 )
@@ -119,7 +131,7 @@ class Study(_Factors):
     #: By server. Each of several gives cells of its own.
     templates: Annotated[
         dict[
-            Annotated[str, _reference("server")],
+            Annotated[str, AfterValidator(_server_with_config)],
             Annotated[tuple[RelativePath, ...], _OneOrMore, Field(min_length=1)],
         ],
         _load(
@@ -271,9 +283,8 @@ class Study(_Factors):
             raise ValueError("a study has one service of yours. Make a study for each.")
         self._check_primitives()
         self._check_target()
-        if "rustls" in self.templates:
-            raise ValueError("rustls has no config, so it takes no template. Leave it out.")
-        if self.templates and not self.templates.keys() & set(self.servers):
+        measured = {Catalogue().server(server).name for server in self.servers}
+        if self.templates and not self.templates.keys() & measured:
             server = next(iter(self.templates))
             raise ValueError(
                 f"a template is for {server}, which is not measured. Add --server {server}."

@@ -16,7 +16,6 @@ from tlslab.model.names import fold
 from tlslab.model.quantities import ALL_CORES, FactorValue
 from tlslab.model.scenario import Scenario
 from tlslab.model.study import MAX_TRIALS, Study
-from tlslab.servers import SERVERS
 
 #: For an engine that pauses: one operation at a time, and many in flight.
 _DEPTHS = (1, 64)
@@ -68,35 +67,27 @@ def stack_keys(study: Study) -> list[str]:
 
 
 def able_engine(catalogue: Catalogue, algorithms: Iterable[str]) -> str:
-    """The first engine that serves them all in software and is built with the stack."""
+    """The first default engine that serves them all."""
     lacking = set(algorithms) - set(catalogue.engines[BASELINE].takes_over)
-    for engine in catalogue.engines.values():
-        plain = not (engine.probe or engine.asynchronous or engine.library != OPENSSL)
-        if (
-            plain
-            and not (engine.module and engine.module.setting)
-            and lacking <= set(engine.takes_over)
-        ):
-            return engine.name
-    return BASELINE
+    able = (e for e in catalogue.engines.values() if e.by_default and lacking <= set(e.takes_over))
+    return next((engine.name for engine in able), BASELINE)
 
 
 def _handshakes(
     study: Study, scenario: Scenario, named: Sequence[str], catalogue: Catalogue
 ) -> Iterator[Grid]:
     pairs: dict[str, list[str]] = {UNKNOWN: [UNKNOWN]} if study.target else {}
-    for server in () if study.target else study.servers:
-        # A server that is not on OpenSSL has one engine, whichever others the study compares.
-        library = SERVERS[server].library
+    for server in () if study.target else map(catalogue.server, study.servers):
         usual = named or [able_engine(catalogue, scenario.algorithms)]
-        for engine in usual if library == OPENSSL else [library]:
-            pairs.setdefault(engine, []).append(server)
+        for engine in [server.engine] if server.engine else usual:
+            pairs.setdefault(engine, []).append(server.name)
+    generators = [catalogue.generator(reference).name for reference in study.generators]
     for engine, servers in pairs.items():
         grid: Grid = {
             "scenario": [scenario.name],
             "engine": [engine],
             "server": servers,
-            "generator": study.generators,
+            "generator": generators,
         }
         grid |= _options(study, engine)
         relative = "peak" not in study.rates and any(isinstance(r, str) for r in study.rates)

@@ -1,13 +1,17 @@
 """A study with every file that it names read, and what each of its cells runs with."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from tlslab.generators import GENERATORS
-from tlslab.generators.base import Generator
-from tlslab.model.catalogue import BASELINE, Catalogue
+from pydantic import ValidationError
+
+from tlslab.adapters.generator import Generator
+from tlslab.adapters.loading import load_generator, load_server
+from tlslab.adapters.server import Server, Serving
+from tlslab.model.catalogue import BASELINE, Catalogue, Definition
 from tlslab.model.cell import KEY_OPTION, OPTION, Cell
 from tlslab.model.engine import OPENSSL, Engine
 from tlslab.model.errors import InputError
@@ -15,16 +19,14 @@ from tlslab.model.factors import BUILT_IN, FACTORS, NO_BACKEND
 from tlslab.model.files import read_text
 from tlslab.model.kinds import PRIMITIVE
 from tlslab.model.names import fold, pick
+from tlslab.model.programs import GeneratorDefinition, ProgramDefinition, ServerDefinition
 from tlslab.model.quantities import FactorValue
 from tlslab.model.run import RunInfo
 from tlslab.model.scenario import Scenario
 from tlslab.model.study import Study
 from tlslab.plan.matrix import able_engine, matrix
-from tlslab.servers import SERVERS
-from tlslab.servers.base import Server, Serving
-from tlslab.servers.templates import render_own
 
-T = TypeVar("T", Scenario, Engine)
+T = TypeVar("T", Scenario, Engine, ServerDefinition, GeneratorDefinition)
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Setup:
     engines: dict[str, Engine]
     #: The text of the user's own templates, by `template_key`.
     templates: dict[str, str]
+    servers: dict[str, Server]
+    generators: dict[str, Generator]
 
     @classmethod
     def of(cls, study: Study) -> "Setup":
@@ -54,7 +58,9 @@ class Setup:
         wanted = [BASELINE, *_key_engines(study, engines)]
         wanted += [able_engine(catalogue, scenario.algorithms) for scenario in scenarios.values()]
         wanted += [able_engine(catalogue, [algorithm]) for algorithm in study.algorithms or ()]
-        wanted += [SERVERS[name].library for name in study.servers]
+        servers = _by_name("server", map(catalogue.server, study.servers))
+        generators = _by_name("generator", map(catalogue.generator, study.generators))
+        wanted += [server.engine for server in servers.values() if server.engine]
         for name in wanted:
             engines.setdefault(name, engines.get(name) or catalogue.engine(name))
         for name in [engine.companion for engine in engines.values() if engine.companion]:
@@ -65,12 +71,19 @@ class Setup:
             for number, path in enumerate(own, 1)
         }
         templates = {key: read_text(path) for key, path in paths.items()}
-        for key, text in templates.items():
-            options = {k: v for engine in engines.values() for k, v in engine.settled({}).items()}
-            scenario = next(iter((scenarios or catalogue.scenarios).values()))
-            example = Serving(scenario, "127.0.0.1", 1, [0], 1, options=options)
-            render_own(text, vars(example), str(paths[key]))
-        return cls(study, scenarios, engines, templates)
+        adapters = {name: load_server(server) for name, server in servers.items()}
+        options = {k: v for engine in engines.values() for k, v in engine.settled({}).items()}
+        scenario = next(iter((scenarios or catalogue.scenarios).values()))
+        example = Serving(scenario, "127.0.0.1", 1, [0], 1, options=options)
+        for adapter in adapters.values():
+            if adapter.config and not adapter.definition.is_shipped:
+                adapter.config_text(example)
+        for name, own in study.templates.items():
+            adapter = adapters.get(name) or load_server(catalogue.server(name))
+            for number, path in enumerate(own, 1):
+                adapter.config_text(example, templates[template_key(name, number)], str(path))
+        loaded = {name: load_generator(generator) for name, generator in generators.items()}
+        return cls(study, scenarios, engines, templates, adapters, loaded)
 
     @classmethod
     def stored(cls, info: RunInfo) -> "Setup":
@@ -83,7 +96,9 @@ class Setup:
             )
         # These were checked against files that need no longer exist.
         kept = {
-            key: tuple(info.study[key]) for key in ("scenarios", "engines") if key in info.study
+            key: tuple(info.study[key])
+            for key in ("scenarios", "engines", "servers", "generators")
+            if key in info.study
         }
         kept_whole = kept | {key: info.study.get(key) for key in ("target", "server_name")}
         kept_whole["templates"] = {
@@ -93,10 +108,22 @@ class Setup:
         study = Study.model_validate({k: v for k, v in info.study.items() if k not in kept_whole})
         study = study.model_copy(update=kept_whole)
         engines = {name: Engine.model_validate(data) for name, data in info.engines.items()}
-        for name, shipped in Catalogue().engines.items():
+        catalogue = Catalogue()
+        for name, shipped in catalogue.engines.items():
             if name in engines and engines[name].probe and shipped.probe:
                 engines[name] = engines[name].model_copy(update={"probe": shipped.probe})
-        return cls(study, dict(info.scenarios), engines, dict(info.templates))
+        servers = {n: d for n, d in catalogue.servers.items() if n in study.servers}
+        servers |= _recorded(ServerDefinition, info.servers)
+        generators = {n: d for n, d in catalogue.generators.items() if n in study.generators}
+        generators |= _recorded(GeneratorDefinition, info.generators)
+        return cls(
+            study,
+            dict(info.scenarios),
+            engines,
+            dict(info.templates),
+            {name: load_server(server) for name, server in servers.items()},
+            {name: load_generator(generator) for name, generator in generators.items()},
+        )
 
     @property
     def user_address(self) -> str | None:
@@ -118,10 +145,14 @@ class Setup:
 
     def server(self, cell: Cell) -> Server | None:
         """None for a target."""
-        return None if self.study.target else SERVERS[cell.text("server")]
+        return None if self.study.target else self.servers[cell.text("server")]
 
     def generator(self, cell: Cell) -> Generator:
-        return GENERATORS[cell.text("generator")]
+        return self.generators[cell.text("generator")]
+
+    def programs(self, cell: Cell) -> list[ProgramDefinition]:
+        """Those of a handshake's server and generator."""
+        return [one.definition for one in (self.server(cell), self.generator(cell)) if one]
 
     def template(self, cell: Cell) -> str | None:
         return self.templates.get(template_key(cell.text("server"), int(cell["template"])))
@@ -173,8 +204,33 @@ def template_key(server: str, number: int) -> str:
 
 
 def recipe_folders(setup: Setup) -> list[Path]:
-    """The folders of the user's own engines, which may hold recipes."""
-    return [Path(e).parent for e in setup.study.engines or () if Path(e).is_absolute()]
+    """The folders of the user's own engines, servers and generators, which may hold recipes."""
+    references = [*(setup.study.engines or ()), *setup.study.servers, *setup.study.generators]
+    return [Path(reference).parent for reference in references if Path(reference).is_absolute()]
+
+
+def own_definitions(adapters: Mapping[str, Server | Generator]) -> dict[str, dict[str, Any]]:
+    """What run.json records of the user's own."""
+    return {
+        name: adapter.definition.model_dump(mode="json") | {"digest": adapter.definition.digest()}
+        for name, adapter in adapters.items()
+        if not adapter.definition.is_shipped
+    }
+
+
+def _recorded(
+    kind: type[Definition], records: Mapping[str, dict[str, Any]]
+) -> dict[str, Definition]:
+    found = {}
+    for name, record in records.items():
+        with suppress(ValidationError):
+            found[name] = kind.model_validate({k: v for k, v in record.items() if k != "digest"})
+        if name not in found or found[name].digest() != record.get("digest"):
+            raise InputError(
+                f"the run used your own {kind.kind} {name}, whose files in {record.get('folder')} "
+                "are missing or changed. Bring them back, or start a new run with `tlslab run`."
+            )
+    return found
 
 
 def _key_engines(study: Study, engines: Mapping[str, Engine]) -> Iterator[str]:

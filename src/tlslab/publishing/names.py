@@ -5,7 +5,6 @@ from collections.abc import Container
 from typing import Any
 
 from tlslab.model.algorithms import OPERATIONS, PRIMITIVES
-from tlslab.model.catalogue import GENERATORS, SERVERS
 from tlslab.model.cell import OPTION, Cell
 from tlslab.model.factors import BUILT_IN, DEFAULTS, NO_BACKEND, SERVICE
 from tlslab.model.kinds import HANDSHAKE, PRIMITIVE
@@ -20,8 +19,8 @@ _IMPORTED_LABELS = (*_LABELS, "server")
 #: The other factors, with the words that each may hold beside numbers.
 _FACTORS: dict[str, Container[str]] = {
     **dict.fromkeys((*DEFAULTS, "cores", "size_bytes"), ()),
-    "server": (*SERVERS, UNKNOWN),
-    "generator": (*GENERATORS, UNKNOWN),
+    "server": (*SHIPPED.servers, UNKNOWN),
+    "generator": (*SHIPPED.generators, UNKNOWN),
     "chain": words.CHAINS,
     "rate": words.RATES,
     "backend": (NO_BACKEND, BUILT_IN, SERVICE),

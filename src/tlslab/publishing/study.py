@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from tlslab.model.algorithms import OPERATIONS, PRIMITIVES
-from tlslab.model.catalogue import GENERATORS, SERVERS
 from tlslab.model.command import command_for
 from tlslab.model.factors import BUILT_IN, NO_BACKEND
 from tlslab.model.names import Shape
@@ -25,8 +24,8 @@ _NUMBERS = (
 #: The settings that are published as they are, with the words that each may hold beside numbers.
 _SETTINGS: dict[str, Container[str]] = {
     **dict.fromkeys(_NUMBERS, ()),
-    "servers": SERVERS,
-    "generators": GENERATORS,
+    "servers": SHIPPED.servers,
+    "generators": SHIPPED.generators,
     "cores": ("all",),
     "chains": words.CHAINS,
     "rates": words.RATES,
@@ -38,7 +37,7 @@ _SETTINGS: dict[str, Container[str]] = {
     "runtime": words.RUNTIMES,
 }
 #: A server's first template, and its further ones.
-TEMPLATE_KEYS = Shape(rf"({'|'.join(SERVERS)})(\.\d+)?")
+TEMPLATE_KEYS = Shape(rf"({'|'.join(SHIPPED.servers)})(\.\d+)?")
 _LAB = "lab.toml"
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from tlslab.model.algorithms import CIPHERS, GROUPS, OPERATIONS, PRIMITIVES, SIGNATURES
-from tlslab.model.catalogue import GENERATORS, SERVERS, Catalogue
+from tlslab.model.catalogue import Catalogue
 from tlslab.model.names import Shape
 from tlslab.model.trial import LOWER_BOUND, RETRIED
 from tlslab.report.sentences import remarks
@@ -113,4 +113,4 @@ def software() -> frozenset[str]:
     built = (name for r in recipes for name in (r.name, *r.programs, *r.modules))
     base = ("env", "libcrypto", "libssl", "contents", "oqsprovider", "oqs")
     locked = (*lock.packages, *lock.sources, *lock.wheels)
-    return frozenset((*built, *base, *locked, *SERVERS, *GENERATORS))
+    return frozenset((*built, *base, *locked, *SHIPPED.servers, *SHIPPED.generators))

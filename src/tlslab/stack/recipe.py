@@ -24,7 +24,9 @@ PARTS_FOLDER = "/opt/tlslab"
 SHIPPED_TREES = ("engines", "loadgen", "native", "servers")
 
 # What lies beside a recipe without being compiled, so that editing it rebuilds nothing.
-_NOT_SOURCE = re.compile(r"\..*|.*\.nix|__pycache__|target|engine\.toml|probe\.py")
+_NOT_SOURCE = re.compile(
+    r"\..*|.*\.(nix|j2)|__pycache__|target|(engine|server|generator)\.toml|(probe|adapter)\.py"
+)
 
 
 def _under_prefix(path: str) -> str:

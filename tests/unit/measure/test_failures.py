@@ -7,10 +7,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from shipped_adapters import parse_result
 
-from tlslab.generators import GENERATORS
-from tlslab.generators.base import Job, Outcome
-from tlslab.generators.tlsload import parse_result
+from tlslab.adapters.generator import Job, Outcome
+from tlslab.adapters.loading import generator_named
 from tlslab.measure.evidence.failures import explain, refusal_for
 from tlslab.measure.trial.load_split import join_outcomes
 from tlslab.model.catalogue import Catalogue
@@ -135,7 +135,7 @@ def test_a_target_that_takes_no_ticket_at_all_fails():
 
 def test_a_name_is_passed_only_where_one_is_given():
     def command(job):
-        return " ".join(GENERATORS["tlsload"].invocation("tlsload", job).command)
+        return " ".join(generator_named("tlsload").invocation("tlsload", job).command)
 
     assert "--server-name" not in command(TARGET)
     assert "--server-name shop.example" in command(replace(TARGET, server_name="shop.example"))

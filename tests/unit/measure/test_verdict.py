@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 
-from tlslab.generators.base import Counted, Job, Outcome
+from tlslab.adapters.generator import Counted, Job, Outcome
+from tlslab.adapters.server import ServerCounts
 from tlslab.hosts.snapshot import RoleReading, Snapshot
 from tlslab.measure.evidence.attribution import (
     Trace,
@@ -20,7 +21,6 @@ from tlslab.measure.instruments.counter_files import sum_counters
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.engine import Engine
 from tlslab.model.trial import Load
-from tlslab.servers.base import ServerCounts
 
 HYBRID = Catalogue().scenario("x25519mlkem768-rsa2k")
 APART = Layout("local", [0], {"local": [1]})

@@ -2,7 +2,7 @@
 
 import re
 
-from tlslab.generators.base import NO_CLIENT_CERTIFICATE
+from tlslab.adapters.generator import NO_CLIENT_CERTIFICATE
 from tlslab.measure.evidence.observation import Observation
 from tlslab.model.causes import Cause
 from tlslab.model.refusal import Refusal

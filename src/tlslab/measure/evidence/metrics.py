@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from statistics import fmean
 
-from tlslab.generators.base import FEWER_REQUESTS
+from tlslab.adapters.generator import FEWER_REQUESTS
 from tlslab.measure.evidence.observation import Observation, Window
 
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
 
-from tlslab.generators.base import Job, Outcome
+from tlslab.adapters.generator import Job, Outcome
+from tlslab.adapters.server import ServerCounts
 from tlslab.hosts.snapshot import Account, Snapshot, account, cpu_share
-from tlslab.servers.base import ServerCounts
 
 #: The roles behind a server.
 KEY_SERVER: Final = "key-server"

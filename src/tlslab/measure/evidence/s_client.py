@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache
 
+from tlslab.adapters.server import KEYS_FOLDER
 from tlslab.hosts.process import Finished, last_words
 from tlslab.measure.trial.context import TrialContext
 from tlslab.model.algorithms import CIPHERS, GROUPS, SIGNATURES
@@ -16,7 +17,6 @@ from tlslab.model.causes import Cause
 from tlslab.model.refusal import Refusal
 from tlslab.model.scenario import Scenario
 from tlslab.model.trial import Negotiated
-from tlslab.servers.base import KEYS_FOLDER
 
 _OTHER_GROUPS = (
     *("P-256", "P-384", "P-521", "X448", "ffdhe2048", "ffdhe3072", "ffdhe4096"),

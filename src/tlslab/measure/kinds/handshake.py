@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tlslab.generators.base import Job
+from tlslab.adapters.generator import Job
 from tlslab.hosts.probe import Proof
 from tlslab.measure.evidence.attribution import (
     WHOLE,

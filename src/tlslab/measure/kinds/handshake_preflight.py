@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from tlslab.generators.base import NO_CLIENT_CERTIFICATE, Generator
+from tlslab.adapters.generator import NO_CLIENT_CERTIFICATE
+from tlslab.adapters.loading import generator_named
 from tlslab.hosts.process import last_words
 from tlslab.hosts.snapshot import account, take_snapshot
 from tlslab.measure.evidence.attribution import algorithms_of, traced_performers
@@ -42,7 +43,9 @@ def preflight(context: TrialContext) -> Trial:
         )
         before = take_snapshot(context.placement.host, processes, ())
         job = replace(job_for(context, _LOAD, 0), duration_s=_LOAD_S, warmup_s=0, max_warmup_s=0)
-        seen = make_load(context, roles, job, _tlsload(context), context.stack.program("tlsload"))
+        seen = make_load(
+            context, roles, job, generator_named("tlsload"), context.stack.program("tlsload")
+        )
         after = take_snapshot(context.placement.host, processes, ())
 
     # A starved host may fit no handshake into so short a window; the totals still tell.
@@ -90,10 +93,6 @@ def preflight(context: TrialContext) -> Trial:
     return record
 
 
-def _tlsload(context: TrialContext) -> Generator:
-    return context.setup.generator(context.cell.changed(generator="tlsload"))
-
-
 def _check_target(context: TrialContext) -> Trial:
     """Failures of only some connections are left to the trials, which can tell their share."""
     scenario, asked = context.setup.scenario(context.cell), context.cell["rate"]
@@ -111,7 +110,9 @@ def _check_target(context: TrialContext) -> Trial:
             max_warmup_s=0,
             arrivals="constant",
         )
-        seen = make_load(context, roles, job, _tlsload(context), context.stack.program("tlsload"))
+        seen = make_load(
+            context, roles, job, generator_named("tlsload"), context.stack.program("tlsload")
+        )
     errors = seen.outcome.errors
     if wrong := next((kind for kind in WRONG if errors.get(kind)), None):
         raise refusal_for(seen, wrong)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from tlslab.generators.base import Count, GeneratorError, await_event, parsed
+from tlslab.adapters.generator import Count, GeneratorError, await_event, parsed
 from tlslab.hosts.process import Process
 from tlslab.hosts.roles import running_roles
 from tlslab.hosts.runtime import Launch, cpu_list

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from tlslab.adapters.server import Server
 from tlslab.hosts.host import Host
 from tlslab.hosts.placement import Placement
 from tlslab.hosts.topology import Allocation, allocate
@@ -11,20 +12,19 @@ from tlslab.measure.evidence.observation import BACKEND, KEY_SERVER
 from tlslab.measure.resources.placements import Placements
 from tlslab.measure.resources.probes import probe_of, taken_over
 from tlslab.measure.resources.sources import (
-    generator_source,
-    missing_generator,
     missing_module,
+    missing_program,
     outside_path,
     parts_to_build,
+    program_source,
 )
+from tlslab.model.catalogue import Catalogue
 from tlslab.model.cell import Cell
 from tlslab.model.engine import OPENSSL
 from tlslab.model.factors import BUILT_IN
 from tlslab.model.kinds import PRIMITIVE
 from tlslab.model.refusal import Refusal
 from tlslab.plan.setup import Setup
-from tlslab.servers import SERVERS
-from tlslab.servers.base import Server
 
 
 def refusal(setup: Setup, cell: Cell, placements: Placements) -> Refusal | None:
@@ -35,7 +35,7 @@ def refusal(setup: Setup, cell: Cell, placements: Placements) -> Refusal | None:
         if key_cell:
             _check_engine(setup, key_cell)
         allocation(setup, cell, placements)
-        _check_generator_available(setup, cell)
+        _check_programs_available(setup, cell)
         _check_available(setup, cell, server.host)
         if key_cell:
             _check_available(setup, key_cell, (placements.key_server or server).host)
@@ -82,7 +82,9 @@ def _check_supported(setup: Setup, cell: Cell) -> None:
 def _check_server(setup: Setup, cell: Cell, server: Server) -> None:
     engine, scenario = setup.engine(cell), setup.scenario(cell)
     if engine.library != server.library:
-        able = [name for name, other in SERVERS.items() if other.library == engine.library]
+        able = [
+            name for name, other in Catalogue().servers.items() if other.library == engine.library
+        ]
         remedy = f"Use --server {able[0]}." if able else "Time it with `tlslab speed`."
         raise Refusal("unsupported", f"{server.name} cannot load {engine.name}. {remedy}")
     lacking = sorted(set(scenario.algorithms) - set(engine.takes_over))
@@ -137,10 +139,12 @@ def _check_generator(setup: Setup, cell: Cell) -> None:
         raise Refusal("unsupported", why)
 
 
-def _check_generator_available(setup: Setup, cell: Cell) -> None:
-    generator = setup.generator(cell)
-    if setup.study.stacks == ("default",) and not generator_source(generator):
-        raise Refusal("unavailable", missing_generator(generator))
+def _check_programs_available(setup: Setup, cell: Cell) -> None:
+    if cell.kind == PRIMITIVE or setup.study.stacks != ("default",):
+        return
+    for program in setup.programs(cell):
+        if not program_source(setup, program):
+            raise Refusal("unavailable", missing_program(program))
 
 
 def _check_available(setup: Setup, cell: Cell, host: Host) -> None:

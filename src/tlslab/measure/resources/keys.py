@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tlslab.adapters.openssl import openssl_config
+from tlslab.adapters.server import KEYS_FOLDER
 from tlslab.hosts.runtime import Launch, Mount
 from tlslab.measure.resources.resources import Resources
 from tlslab.model.algorithms import SIGNATURES
 from tlslab.model.causes import Cause
 from tlslab.model.refusal import Refusal
 from tlslab.model.stack import Stack
-from tlslab.servers.base import KEYS_FOLDER
-from tlslab.servers.openssl import openssl_config
 
 # server.pem is what the server sends, root.pem what a client trusts, and leaf.pem what it pins.
 _SCRIPT = """

@@ -84,7 +84,7 @@ def open_placements(setup: Setup, runtime: str | None = None) -> Iterator[Placem
 def _longest_trial_s(setup: Setup) -> float:
     """No role of a sound trial lives this long."""
     study = setup.study
-    generators = [setup.generator(Cell(factors={"generator": name})) for name in study.generators]
+    generators = setup.generators.values()
     warmup_s = max(study.warmup_s, study.max_warmup_s, *(g.shortest_warmup_s for g in generators))
     window_s = max(study.duration_s, *(g.shortest_s for g in generators))
     return 1.5 * (warmup_s + window_s) + 4 * study.timeout_s + 15

@@ -1,11 +1,9 @@
 """An engine's probe, and what it says that the engine takes over."""
 
-import runpy
-import sys
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 
+from tlslab.adapters.loading import run_file
 from tlslab.hosts.probe import Probe
 from tlslab.model.algorithms import GROUPS
 from tlslab.model.cell import Cell
@@ -32,14 +30,7 @@ def taken_over(setup: Setup, cell: Cell) -> tuple[str, ...]:
 
 @cache
 def _load_probe(path: Path) -> Probe:
-    # Its folder acts as a package, so that it can import the files beside it.
-    package = ModuleType(f"tlslab_engine_{path.parent.as_posix().encode().hex()}")
-    package.__path__ = [str(path.parent)]
-    sys.modules.setdefault(package.__name__, package)
-    try:
-        probe = runpy.run_path(str(path), run_name=f"{package.__name__}.__probe__").get("probe")
-    except Exception as error:  # the user's own program
-        raise InputError(f"{path}: cannot load this probe: {error}. Correct it.") from None
+    probe = run_file(path, "probe").get("probe")
     if not isinstance(probe, Probe):
         raise InputError(f"{path} defines no probe. End it with `probe = YourProbe()`.")
     return probe

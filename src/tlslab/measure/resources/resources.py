@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from tlslab.hosts.host import LocalHost
+from tlslab.adapters.openssl import LoadedModule
 from tlslab.hosts.placement import Placement
 from tlslab.hosts.probe import Access
 from tlslab.hosts.runtime import Mount
@@ -15,15 +15,20 @@ from tlslab.measure.evidence.observation import KEY_SERVER
 from tlslab.measure.kinds.support import allocate_on, allocation
 from tlslab.measure.resources.placements import Placements
 from tlslab.measure.resources.probes import probe_of, taken_over
-from tlslab.measure.resources.sources import missing_generator, missing_module, outside_path
+from tlslab.measure.resources.sources import (
+    installed_program,
+    missing_module,
+    missing_program,
+    outside_path,
+)
 from tlslab.model.cell import Cell
 from tlslab.model.engine import Engine, fill
 from tlslab.model.kinds import PRIMITIVE
+from tlslab.model.programs import ProgramDefinition
 from tlslab.model.quantities import FactorValue
 from tlslab.model.refusal import Refusal
 from tlslab.model.stack import Artifact, Stack
 from tlslab.plan.setup import Setup
-from tlslab.servers.openssl import LoadedModule
 
 _OUTSIDE = "/run/tlslab/outside"
 
@@ -74,9 +79,10 @@ def find_resources(setup: Setup, cell: Cell, stack: Stack, placements: Placement
     most = setup.study.load_cores or len(given.server)
     loaders = {other: [core.cpus[0] for core in other.cores[-most:]] for other in placements.loads}
     resources.loaders = loaders or {placement: list(given.load)}
-    if server:
-        name = engine.programs.get(server.name, server.name)
-        resources.server_program = _program(stack, name, engine.name)
+    if server and server.name in engine.programs:
+        resources.server_program = _program(stack, engine.programs[server.name], engine.name)
+    elif server:
+        resources.server_program = _find(resources, stack, server.definition)
 
     if engine.key_server and (key_cell := setup.key_cell(cell)):
 
@@ -93,14 +99,18 @@ def find_resources(setup: Setup, cell: Cell, stack: Stack, placements: Placement
         resources.key_server = key_server
         resources.mounts += [mount for mount in key_server.mounts if mount not in resources.mounts]
 
-    generator = setup.generator(cell)
-    if generator.name in stack.manifest.programs:
-        resources.generator_program = stack.program(generator.name)
-    elif installed := LocalHost().which(generator.name):
-        resources.generator_program = _bring(resources, Path(installed), generator.name)
-    else:
-        raise Refusal("unavailable", missing_generator(generator))
+    resources.generator_program = _find(resources, stack, setup.generator(cell).definition)
     return resources
+
+
+def _find(resources: Resources, stack: Stack, program: ProgramDefinition) -> str:
+    if not program.path and program.program_name in stack.manifest.programs:
+        return stack.program(program.program_name)
+    if installed := installed_program(program):
+        # A server and a generator of the user's may share a name.
+        name = program.name if program.is_shipped else f"{program.name}-{program.kind}"
+        return _bring(resources, Path(installed), name)
+    raise Refusal("unavailable", missing_program(program))
 
 
 def _with_engine(

@@ -1,17 +1,15 @@
-"""Where a module or a generator comes from: the stack, or the user's own files."""
+"""Where a module or a program comes from: the stack, or the user's own files."""
 
 import os
 from functools import cache
 from pathlib import Path
 
-from tlslab.generators.base import Generator
 from tlslab.hosts.host import LocalHost
 from tlslab.model.engine import Engine, Module
 from tlslab.model.paths import typed_path
+from tlslab.model.programs import ProgramDefinition
 from tlslab.plan.setup import Setup, recipe_folders
 from tlslab.stack.recipe import known_parts
-
-_IN_DEBIAN_STACK = ("tlsload", "wrk")
 
 
 def outside_path(module: Module) -> Path | None:
@@ -36,14 +34,28 @@ def _recipes(folders: tuple[Path, ...]) -> tuple[str, ...]:
     return tuple(known_parts(folders))
 
 
-def generator_source(generator: Generator) -> str | None:
+def program_parts(setup: Setup, program: ProgramDefinition) -> list[str]:
+    known = program.parts if uses_nix() else _recipes(tuple(recipe_folders(setup)))
+    return [] if program.path else [part for part in program.parts if part in known]
+
+
+def program_source(setup: Setup, program: ProgramDefinition) -> str | None:
     """Where a run on the default stack would get it."""
-    in_stack = uses_nix() or generator.name in _IN_DEBIAN_STACK
-    return "in the stack" if in_stack else LocalHost().which(generator.name)
+    if not program.path and (program.in_stack or program_parts(setup, program)):
+        return "in the stack"
+    return installed_program(program)
 
 
-def missing_generator(generator: Generator) -> str:
-    return f"{generator.name} is neither in the stack nor on PATH. {generator.how_to_get}".strip()
+def installed_program(program: ProgramDefinition) -> str | None:
+    if program.path:
+        return str(program.path) if program.path.is_file() else None
+    return LocalHost().which(program.program_name)
+
+
+def missing_program(program: ProgramDefinition) -> str:
+    if program.path:
+        return f"the program {program.path} is not there. Build it, or correct `path`."
+    return f"{program.program_name} is neither in the stack nor on PATH. {program.how_to_get}"
 
 
 def missing_module(engine: Engine) -> str:

@@ -5,6 +5,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tlslab.adapters.loading import server_named
+from tlslab.adapters.server import KEYS_FOLDER, TRIAL_FOLDER
+from tlslab.adapters.templates import render
 from tlslab.hosts.claims import LOOPBACK
 from tlslab.hosts.roles import RoleProcesses, supervised
 from tlslab.hosts.runtime import cpu_list
@@ -12,9 +15,6 @@ from tlslab.measure.evidence.observation import BACKEND, KEY_SERVER
 from tlslab.measure.resources.resources import Resources
 from tlslab.measure.trial.launcher import Launcher, stopped
 from tlslab.model.causes import Cause
-from tlslab.servers.base import KEYS_FOLDER, TRIAL_FOLDER
-from tlslab.servers.nginx import Nginx
-from tlslab.servers.templates import render
 
 START_PATIENCE_S = 30.0
 
@@ -56,7 +56,7 @@ def start_backend(
     roles: RoleProcesses, server: Launcher, cpus: Sequence[int], body: bytes, connections: int
 ) -> str:
     """Starts nginx on the server's host, and gives its address. Raises Refusal."""
-    nginx, placement = Nginx(), server.placement
+    nginx, placement = server_named("nginx"), server.placement
     launcher = replace(server, folder=server.folder / BACKEND, keys=None)
     launcher.folder.mkdir()
     address = f"{LOOPBACK}:{placement.free_port()}"
@@ -64,7 +64,7 @@ def start_backend(
     config = render("backend.conf.j2", variables | {"max_connections": 2 * connections})
     (launcher.folder / "nginx.conf").write_text(config)
     (launcher.folder / "body").write_bytes(body)
-    command = nginx.command_for(launcher.stack.program(nginx.name), f"{TRIAL_FOLDER}/nginx.conf")
+    command = [launcher.stack.program("nginx"), "-e", "stderr", "-c", f"{TRIAL_FOLDER}/nginx.conf"]
     launch = launcher.plain(supervised(command), {}, cpus)
     launch = replace(launch, mounts=[*launch.mounts, *nginx.mounts(launcher.folder)])
     process = roles.start(placement, BACKEND, launch, launcher.folder / "server.log")

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from tlslab.generators.base import Invocation
+from tlslab.adapters.generator import Invocation
+from tlslab.adapters.openssl import LoadedModule, openssl_config
+from tlslab.adapters.server import KEYS_FOLDER, Server, ServerCounts, Serving
 from tlslab.hosts.claims import name_service_files
 from tlslab.hosts.placement import Placement
 from tlslab.hosts.process import Finished, Process
@@ -23,9 +25,6 @@ from tlslab.model.engine import fill
 from tlslab.model.refusal import Refusal
 from tlslab.model.stack import Stack
 from tlslab.plan.setup import Setup
-from tlslab.servers.base import KEYS_FOLDER, Server, ServerCounts, Serving
-from tlslab.servers.openssl import LoadedModule, openssl_config
-from tlslab.servers.templates import render, render_own
 
 _SCAN_PAUSE_S, _MOST_SCANS = 0.05, 100
 _SPARE_DESCRIPTORS = 32
@@ -197,9 +196,7 @@ class TrialContext:
         if server.config:
             own = self.setup.template(self.cell)
             (self.folder / server.config).write_text(
-                render(f"{server.config}.j2", vars(serving))
-                if own is None
-                else render_own(own, vars(serving), f"your {server.name} template"),
+                server.config_text(serving, own),
                 encoding="utf-8",
             )
         command = server.command(resources.server_program, serving)

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tlslab.adapters.openssl import openssl_config
+from tlslab.adapters.server import KEYS_FOLDER, TRIAL_FOLDER
 from tlslab.hosts.placement import Placement
 from tlslab.hosts.process import Process, last_words
 from tlslab.hosts.runtime import Launch, Mount
@@ -16,8 +18,6 @@ from tlslab.model.causes import Cause
 from tlslab.model.engine import fill
 from tlslab.model.refusal import Refusal
 from tlslab.model.stack import Stack
-from tlslab.servers.base import KEYS_FOLDER, TRIAL_FOLDER
-from tlslab.servers.openssl import openssl_config
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 
-from tlslab.generators.base import Generator, GeneratorError, Job, Outcome
-from tlslab.generators.tlsload import INTERVAL_S
+from tlslab.adapters.generator import INTERVAL_S, Generator, GeneratorError, Job, Outcome
+from tlslab.adapters.server import KEYS_FOLDER, TRIAL_FOLDER, ServerCounts
 from tlslab.hosts.claims import LOOPBACK
 from tlslab.hosts.placement import Placement
 from tlslab.hosts.process import Process, last_words
@@ -21,7 +21,6 @@ from tlslab.measure.trial.window import WindowReader
 from tlslab.model.causes import Cause
 from tlslab.model.refusal import Refusal
 from tlslab.model.trial import Load
-from tlslab.servers.base import KEYS_FOLDER, TRIAL_FOLDER, ServerCounts
 
 _OWN_DESCRIPTORS = 16
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from tlslab.generators.base import Counted, Job, Outcome
+from tlslab.adapters.generator import Counted, Job, Outcome
 from tlslab.model.histogram import Histogram
 
 

@@ -9,7 +9,6 @@ from tlslab.analysis.factors import has_workload
 from tlslab.comparing.history import RUNS_NEEDED
 from tlslab.comparing.result import VERDICTS, CellComparison, Change, Comparison, DriftUsed
 from tlslab.comparing.samples import P50, P99
-from tlslab.model.catalogue import SERVERS
 from tlslab.model.cell import Cell
 from tlslab.model.metrics import OPERATION_CPU, OPERATIONS, RATE, SERVER_CPU, TOTAL_CPU
 from tlslab.model.trial import MEASURED
@@ -111,8 +110,8 @@ def _advice(comparison: Comparison) -> str:
         return more_rounds
     advice = "For a sharper answer, give `tlslab run` both sides at once:"
     subjects = {difference.subject for difference in comparison.differences}
-    for server in SERVERS:
-        if f"{server} template" in subjects:
+    for server, _, what in (subject.partition(" ") for subject in sorted(subjects)):
+        if what == "template":
             return f"{advice} `--template {server}=OLD --template {server}=NEW`."
     if any(subject.endswith("stack digest") for subject in subjects):
         return f"{advice} `--stack OLD --stack NEW`."

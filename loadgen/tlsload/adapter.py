@@ -1,49 +1,45 @@
-"""tlsload, driven over its line protocol (docs/tlsload.md)."""
+"""tlsload, driven over its line protocol."""
 
 from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from tlslab.generators.base import (
+from tlslab import (
     FEWER_REQUESTS,
     FEWER_RESUMED,
+    INTERVAL_S,
+    NO_BACKEND,
     NO_CLIENT_CERTIFICATE,
     Count,
     Counted,
     Generator,
+    Histogram,
     Invocation,
     Job,
+    Negotiated,
     Outcome,
+    Process,
+    Scenario,
     Steady,
     Window,
     await_event,
+    cpu_list,
     parsed,
 )
-from tlslab.hosts.process import Process
-from tlslab.hosts.runtime import cpu_list
-from tlslab.model.factors import NO_BACKEND
-from tlslab.model.histogram import Histogram
-from tlslab.model.scenario import Scenario
-from tlslab.model.trial import Negotiated
 
-INTERVAL_S = 0.05
 _PATIENCE_S = 30.0
 #: A body of this size fits a new socket's buffer, so the server need not wait for it to be read.
 _UNREAD_BYTES = 16 << 10
 #: Of the requests or resumptions asked for, the share that a server may withhold.
-_WITHHELD = 0.01
+_TOLERATED_SHORTFALL = 0.01
 #: A pool declines most tickets, but not this many before it takes one.
-_HOPELESS_TICKETS = 100
+_MOST_DECLINED_TICKETS = 100
 _Bytes = Annotated[int, Field(ge=0, lt=2**64)]
 _Sizes = dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)] | None]
 
 
 class Tlsload(Generator):
-    name = "tlsload"
-    modes = ("closed", "open")
-    counts_window = True
-
     def invocation(self, program: str, job: Job) -> Invocation:
         scenario = job.scenario
         flags: dict[str, object] = {
@@ -72,7 +68,7 @@ class Tlsload(Generator):
         words = [w for k, v in flags.items() if v is not None for w in (f"--{k}", str(v))]
         if job.foreign:
             words.append("--allow-remote")
-        if job.batch_wakeups and job.load.mode == "closed" and _bears_naps(scenario):
+        if job.batch_wakeups and job.load.mode == "closed" and _can_batch_wakeups(scenario):
             words.append("--batch-wakeups")
         return Invocation([program, "--controlled", "--hold", *words])
 
@@ -118,8 +114,8 @@ def _workload(scenario: Scenario) -> dict[str, object]:
     }
 
 
-def _bears_naps(scenario: Scenario) -> bool:
-    """tlsload sizes its naps by unanswered hellos, which must then be the server's main work."""
+def _can_batch_wakeups(scenario: Scenario) -> bool:
+    """tlsload sizes its sleeps by unanswered hellos, which must then be the server's main work."""
     small = (scenario.response_bytes or 0) <= _UNREAD_BYTES
     return small and scenario.requests == 1 and scenario.backend == NO_BACKEND
 
@@ -191,7 +187,7 @@ def parse_result(data: dict[str, Any], job: Job) -> Outcome:
         metrics=_handshake_bytes(result),
         raw={key: value for key, value in data.items() if key not in ("event", "histograms")},
     )
-    return _held_to(job, result, outcome)
+    return _with_workload_failures(job, result, outcome)
 
 
 def _handshake_bytes(result: _Result) -> dict[str, float | None]:
@@ -206,7 +202,7 @@ def _handshake_bytes(result: _Result) -> dict[str, float | None]:
     return metrics
 
 
-def _held_to(job: Job, result: _Result, outcome: Outcome) -> Outcome:
+def _with_workload_failures(job: Job, result: _Result, outcome: Outcome) -> Outcome:
     """Adds where a server that kept to TLS and HTTP still did not do what the scenario says.
 
     A target is measured as it runs, so one that does less of a workload only gets a note.
@@ -219,10 +215,10 @@ def _held_to(job: Job, result: _Result, outcome: Outcome) -> Outcome:
             f"{scenario.signature} was asked for, but the server's key is RSA-{result.rsa_bits}.",
         )
     # The connections in flight at the window's edges may all be of one kind.
-    due = (scenario.resumed - _WITHHELD) * window.handshakes - job.load.connections
-    hopeless = total.declined >= _HOPELESS_TICKETS and not total.resumed
-    if hopeless or (total.declined and window.resumed < due):
-        if is_target and not hopeless:
+    due = (scenario.resumed - _TOLERATED_SHORTFALL) * window.handshakes - job.load.connections
+    never_resumes = total.declined >= _MOST_DECLINED_TICKETS and not total.resumed
+    if never_resumes or (total.declined and window.resumed < due):
+        if is_target and not never_resumes:
             notes.append(FEWER_RESUMED)
         else:
             failures["not-resumed"] = (
@@ -230,7 +226,7 @@ def _held_to(job: Job, result: _Result, outcome: Outcome) -> Outcome:
                 "The server answered its own tickets with full handshakes.",
             )
     if total.cut_short and (total.requests or 0) < (
-        (1 - _WITHHELD) * scenario.requests * total.completed
+        (1 - _TOLERATED_SHORTFALL) * scenario.requests * total.completed
     ):
         if is_target:
             notes.append(FEWER_REQUESTS)
@@ -250,3 +246,6 @@ def _held_to(job: Job, result: _Result, outcome: Outcome) -> Outcome:
 
 def _ms(seconds: float) -> str:
     return f"{round(seconds * 1000)}ms"
+
+
+adapter = Tlsload

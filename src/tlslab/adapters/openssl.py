@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tlslab.servers.templates import render
+from tlslab.adapters.templates import render
 
 
 @dataclass(frozen=True)

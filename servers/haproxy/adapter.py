@@ -3,20 +3,13 @@
 import csv
 from pathlib import Path
 
-from tlslab.hosts.placement import Placement
-from tlslab.model.factors import NO_BACKEND
-from tlslab.model.scenario import Scenario
-from tlslab.servers.base import Server, ServerCounts, Serving
+from tlslab import NO_BACKEND, Placement, Scenario, Server, ServerCounts, Serving
 
 #: A response of its own must fit one buffer, and each connection in use has some of those.
 _MOST_OWN_BYTES = 1 << 20
 
 
 class HAProxy(Server):
-    name = "haproxy"
-    config = "haproxy.cfg"
-    can_pause = True
-
     def unsupported(self, scenario: Scenario) -> str | None:
         if scenario.backend == NO_BACKEND and (scenario.response_bytes or 0) > _MOST_OWN_BYTES:
             return "HAProxy answers with at most 1 MiB by itself. Add --backend built-in."
@@ -25,8 +18,8 @@ class HAProxy(Server):
     def command(self, program: str, serving: Serving) -> list[str]:
         return [program, "-db", "-f", f"{serving.folder}/{self.config}"]
 
-    def counts(self, site: Placement, folder: Path, timeout_s: float) -> ServerCounts:
-        return parse_stats(site.ask(folder, "stats.sock", b"show stat\n", timeout_s))
+    def counts(self, placement: Placement, folder: Path, timeout_s: float) -> ServerCounts:
+        return parse_stats(placement.ask(folder, "stats.sock", b"show stat\n", timeout_s))
 
 
 def parse_stats(text: str) -> ServerCounts:
@@ -44,3 +37,6 @@ def parse_stats(text: str) -> ServerCounts:
         )
     except (StopIteration, KeyError, ValueError, TypeError, csv.Error):
         raise OSError("its statistics hold no frontend named tls") from None
+
+
+adapter = HAProxy

@@ -11,10 +11,16 @@ import time
 from collections import deque
 from dataclasses import replace
 
-from tlslab.generators.base import Generator, GeneratorError, Job, Outcome, Steady, Window
-from tlslab.generators.tlsload import INTERVAL_S
+from tlslab.adapters.generator import (
+    INTERVAL_S,
+    Generator,
+    GeneratorError,
+    Job,
+    Outcome,
+    Steady,
+    Window,
+)
 from tlslab.hosts.process import Process, last_words
-from tlslab.model.paths import data_root
 from tlslab.model.scenario import Scenario
 
 _PATIENCE_S = 60.0
@@ -39,8 +45,6 @@ class Transcript(abc.ABC):
     def take(self, line: str) -> None:
         mark, _, rest = line.partition(" ")
         if mark != "tlslab":
-            # wrk's own first line, which comes once it can be interrupted.
-            self.started |= mark == "Running"
             self._prose.extend([line] if line.strip() else [])
             return
         event, _, details = rest.partition(" ")
@@ -72,7 +76,7 @@ class Transcript(abc.ABC):
     def _outcome(self, result: str) -> Outcome: ...
 
 
-class OutsideGenerator(Generator):
+class ThirdPartyGenerator(Generator):
     def unsupported(self, scenario: Scenario, arrivals: str | None) -> str | None:
         lacks = {
             "resume a stated share of sessions": scenario.resumed > 0,
@@ -132,10 +136,6 @@ class OutsideGenerator(Generator):
             steady=settled if job.max_warmup_s > least_s else None,
             raw={**outcome.raw, "warmup_intervals": counts},
         )
-
-
-def shipped_script(name: str) -> str:
-    return (data_root() / "loadgen" / name).read_text()
 
 
 def count_in(word: str) -> int:

@@ -10,10 +10,13 @@ from typing import Annotated, Any, Literal, Protocol, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from tlslab.hosts.process import Process
+from tlslab.model.files import read_text
+from tlslab.model.programs import GeneratorDefinition
 from tlslab.model.scenario import Scenario
 from tlslab.model.trial import Load, Negotiated
 
-Mode = Literal["closed", "open"]
+#: The warm-up is watched in steps of this length.
+INTERVAL_S = 0.05
 #: A number that a generator reports.
 Count = Annotated[int, Field(ge=0, lt=10**12)]
 Record = TypeVar("Record", bound=BaseModel)
@@ -128,22 +131,26 @@ class Outcome:
     body_bytes: int | None = None
     #: For the trial.
     notes: Sequence[str] = ()
-    #: No example holds text that a server or an outside program chose, so a reason may quote them.
+    #: No example holds text that a server or another program chose, so a reason may quote them.
     own_words: bool = False
     #: It is the tlsload of an older stack, which accepts and reports less.
     outdated: bool = False
 
 
 class Generator(abc.ABC):
-    name: str
-    modes: tuple[Mode, ...]
-    #: The shortest window for which its figures hold, and the least warm-up that it needs.
-    shortest_s: float = 0.0
-    shortest_warmup_s: float = 0.0
-    #: If not, the rate is the server's count between the window's edges, by our own clock.
-    counts_window: bool = False
-    #: Said when neither the stack nor the user's PATH has the program.
-    how_to_get: str = ""
+    def __init__(self, definition: GeneratorDefinition) -> None:
+        self.definition = definition
+        self.name = definition.name
+        self.modes = definition.modes
+        self.shortest_s = definition.shortest_s
+        self.shortest_warmup_s = definition.shortest_warmup_s
+        self.counts_window = definition.counts_window
+
+    def script(self) -> str:
+        """The text of the script that its definition names."""
+        if not self.definition.script:
+            raise GeneratorError('its generator.toml names no script. Add script = "FILE"')
+        return read_text(self.definition.script)
 
     def unsupported(self, scenario: Scenario, arrivals: str | None) -> str | None:
         """Why it cannot do this. `arrivals` is None unless the cell asks for a rate."""

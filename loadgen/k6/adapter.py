@@ -8,33 +8,31 @@ from collections import Counter
 import numpy as np
 from pydantic import BaseModel, Field
 
-from tlslab.generators.base import Count, Invocation, Job, Outcome, parsed
-from tlslab.generators.outside import (
-    OutsideGenerator,
+from tlslab import (
+    GROUPS,
+    SIGNATURES,
+    Count,
+    Histogram,
+    Invocation,
+    Job,
+    Outcome,
+    Scenario,
+    ThirdPartyGenerator,
     Transcript,
     count_in,
-    shipped_script,
+    parsed,
+    supervised,
 )
-from tlslab.hosts.roles import supervised
-from tlslab.model.histogram import Histogram
-from tlslab.model.scenario import Scenario
 
-#: k6 has no option for the group. These are what Go's TLS can be made to prefer, and how.
-_GROUPS = {"X25519": "tlsmlkem=0", "X25519MLKEM768": "tlsmlkem=1"}
-_SCHEMES = ("rsa_pss_rsae_sha256", "ecdsa_secp256r1_sha256")
 #: Nothing but the load may leave it, and nothing may listen.
 _OFFLINE = ("--no-usage-report", "--address=")
 _LINES = ("--quiet", "--no-color", "--log-output=stdout", "--log-format=raw")
 
 
-class K6(OutsideGenerator):
-    name = "k6"
-    modes = ("closed", "open")
-    how_to_get = "Use the Nix stack, or install it, for example from conda-forge."
-
+class K6(ThirdPartyGenerator):
     def unsupported(self, scenario: Scenario, arrivals: str | None) -> str | None:
-        lacking = [scenario.group] * (scenario.group not in _GROUPS)
-        lacking += [scenario.signature] * (scenario.scheme not in _SCHEMES)
+        asked = {scenario.group: GROUPS, scenario.signature: SIGNATURES}
+        lacking = [name for name, known in asked.items() if "k6" not in known[name].names]
         if lacking:
             return f"k6 cannot negotiate {' or '.join(lacking)}. Use --generator tlsload or wrk."
         return super().unsupported(scenario, arrivals)
@@ -54,10 +52,10 @@ class K6(OutsideGenerator):
             environment={
                 "JOB": json.dumps(settings),
                 # Unasked, it would speak HTTP/2 to a server that offers it.
-                "GODEBUG": f"{_GROUPS[job.scenario.group]},http2client=0",
+                "GODEBUG": f"{GROUPS[job.scenario.group].names['k6']},http2client=0",
                 "K6_AUTO_EXTENSION_RESOLUTION": "false",
             },
-            files={"handshakes.js": shipped_script("k6/handshakes.js")},
+            files={"handshakes.js": self.script()},
         )
 
     def transcript(self, job: Job) -> Transcript:
@@ -111,3 +109,6 @@ class _Transcript(Transcript):
             raw=parsed(_Result, result).model_dump()
             | {"handshakes": self.answers, "errors": dict(self._errors)},
         )
+
+
+adapter = K6

@@ -1,4 +1,4 @@
-"""wrk (closed loop) and wrk2 (open loop), which run the same script."""
+"""wrk, in a closed loop. wrk2 shares this code and the script."""
 
 import math
 from collections.abc import Mapping
@@ -6,21 +6,18 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from tlslab.generators.base import Count, GeneratorError, Invocation, Job, Mode, Outcome, parsed
-from tlslab.generators.outside import (
-    OutsideGenerator,
+from tlslab import (
+    Count,
+    Histogram,
+    Invocation,
+    Job,
+    Outcome,
+    ThirdPartyGenerator,
     Transcript,
     count_in,
-    shipped_script,
+    parsed,
+    supervised,
 )
-from tlslab.hosts.roles import supervised
-from tlslab.model.histogram import Histogram
-
-#: wrk2 empties its histogram after this long, plus the stagger of a thread's connections.
-_CALIBRATION_S = 10.0
-_STAGGER_S = 0.005
-#: The longest that one of wrk2's connections should take to come round at a low rate.
-_ROUND_S = 0.1
 
 #: For each of the tools' counters, its cause and all that it can mean.
 _ERRORS = {
@@ -44,11 +41,7 @@ class Shape:
         return self.threads * self.each
 
 
-class Wrk(OutsideGenerator):
-    name = "wrk"
-    modes: tuple[Mode, ...] = ("closed",)
-    how_to_get = "The Debian and Nix stacks hold it."
-
+class Wrk(ThirdPartyGenerator):
     def invocation(self, program: str, job: Job) -> Invocation:
         shape, scenario = self._shape(job), job.scenario
         flags = {
@@ -61,7 +54,7 @@ class Wrk(OutsideGenerator):
         words = [word for name, value in flags.items() for word in (f"--{name}", str(value))]
         return Invocation(
             supervised([program, *words, f"https://{job.target}{scenario.path}"]),
-            files={"handshakes.lua": shipped_script("wrk/handshakes.lua")},
+            files={"handshakes.lua": self.script()},
             # Neither tool has a TLS option. Nor can these stop it from resuming: the server must.
             openssl={
                 "MinProtocol": "TLSv1.3",
@@ -72,7 +65,7 @@ class Wrk(OutsideGenerator):
         )
 
     def transcript(self, job: Job) -> Transcript:
-        return _Transcript(job, self._shape(job), padded=True)
+        return WrkTranscript(job, self._shape(job), padded=True)
 
     def _shape(self, job: Job) -> Shape:
         threads = min(len(job.cpus), job.load.connections)
@@ -80,40 +73,6 @@ class Wrk(OutsideGenerator):
 
     def _pacing(self, job: Job) -> dict[str, int]:
         return {"timeout": math.ceil(job.timeout_s)}
-
-
-class Wrk2(Wrk):
-    name = "wrk2"
-    modes = ("open",)
-    shortest_s = 1.0
-    shortest_warmup_s = _CALIBRATION_S
-    how_to_get = "Use the Nix stack, or build github.com/giltene/wrk2 and put it on PATH as wrk2."
-
-    def warmup_s(self, job: Job) -> float:
-        return max(job.warmup_s, _CALIBRATION_S + self._shape(job).each * _STAGGER_S)
-
-    def transcript(self, job: Job) -> Transcript:
-        asked = job.load.offered_per_s or 0
-        if abs(_whole_rate(job) - asked) > 0.04 * asked:
-            raise GeneratorError(
-                f"it offers whole rates only, and none is near {asked:g} a second. "
-                "Ask for a whole one, or use --generator tlsload"
-            )
-        return _Transcript(job, self._shape(job), padded=False)
-
-    def _shape(self, job: Job) -> Shape:
-        """A thread's connections keep their stagger for good, so a slow thread sends in bursts."""
-        rate = _whole_rate(job)
-        threads = min(len(job.cpus), job.load.connections, max(1, int(rate * _STAGGER_S)))
-        each = job.load.connections // threads
-        if rate * _STAGGER_S < 1:
-            each = min(each, math.ceil(rate * _ROUND_S))
-        return Shape(threads, each)
-
-    def _pacing(self, job: Job) -> dict[str, int]:
-        # It takes a connection that merely waits for its turn for one that has timed out.
-        turn_s = self._shape(job).connections / _whole_rate(job)
-        return {"rate": _whole_rate(job), "timeout": math.ceil(job.timeout_s + turn_s)}
 
 
 class _Errors(BaseModel):
@@ -131,10 +90,15 @@ class _Result(BaseModel):
     latency_us: list[tuple[Count, Count]]
 
 
-class _Transcript(Transcript):
+class WrkTranscript(Transcript):
     def __init__(self, job: Job, shape: Shape, *, padded: bool) -> None:
         super().__init__(job)
         self._shape, self._padded = shape, padded
+
+    def take(self, line: str) -> None:
+        # The tool's own first line, which comes once it can be interrupted.
+        self.started |= line.startswith("Running")
+        super().take(line)
 
     def _take_event(self, event: str, details: str) -> None:
         if event != "tick":
@@ -178,5 +142,4 @@ def without_padding(counts: Mapping[int, int], interval_us: int) -> dict[int, in
     return {value: count for value, count in measured.items() if count > 0}
 
 
-def _whole_rate(job: Job) -> int:
-    return max(1, round(job.load.offered_per_s or 0))
+adapter = Wrk

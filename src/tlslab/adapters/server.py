@@ -7,9 +7,11 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from tlslab.adapters.templates import render, render_own
 from tlslab.hosts.placement import Placement
 from tlslab.hosts.runtime import Mount
-from tlslab.model.engine import OPENSSL
+from tlslab.model.files import read_text
+from tlslab.model.programs import ServerDefinition
 from tlslab.model.quantities import FactorValue
 from tlslab.model.scenario import Scenario
 
@@ -20,7 +22,7 @@ KEYS_FOLDER = "/run/tlslab/keys"
 
 @dataclass(frozen=True)
 class Serving:
-    """The variables of a config template; docs/engines.md lists them for users."""
+    """The variables of a config template."""
 
     scenario: Scenario
     address: str
@@ -54,15 +56,13 @@ class ServerCounts(BaseModel):
 
 
 class Server(abc.ABC):
-    name: str
-    #: The name of its config, whose template is that with .j2. None: it takes flags alone.
-    config: str | None = None
-    #: Engines of this library can serve it.
-    library: str = OPENSSL
-    #: Whether it can pause a handshake while an accelerator works.
-    can_pause: bool
-    #: Whether each worker is a process, and not a thread.
-    forks_workers: bool = False
+    def __init__(self, definition: ServerDefinition) -> None:
+        self.definition = definition
+        self.name = definition.name
+        self.config = definition.config
+        self.library = definition.library
+        self.can_pause = definition.can_pause
+        self.forks_workers = definition.forks_workers
 
     def unsupported(self, scenario: Scenario) -> str | None:
         """Why it cannot serve this workload."""
@@ -73,9 +73,19 @@ class Server(abc.ABC):
         """Runs it in the foreground, logging to standard error."""
 
     @abc.abstractmethod
-    def counts(self, site: Placement, folder: Path, timeout_s: float) -> ServerCounts:
+    def counts(self, placement: Placement, folder: Path, timeout_s: float) -> ServerCounts:
         """Asks the server whose trial folder this is. Raises OSError if it does not answer."""
 
     def mounts(self, folder: Path) -> list[Mount]:
         """Further files that it needs, made in the trial's folder."""
         return []
+
+    def config_text(self, serving: Serving, template: str | None = None, place: str = "") -> str:
+        """From its own template, or from the user's, whose mistakes are told as at `place`."""
+        folder = self.definition.folder
+        if template is None:
+            path = folder / f"{self.config}.j2"
+            if self.definition.is_shipped:
+                return render(path.name, vars(serving))
+            template, place = read_text(path), str(path)
+        return render_own(template, vars(serving), place or f"your {self.name} template", folder)

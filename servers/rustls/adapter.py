@@ -1,21 +1,13 @@
-"""tlslab's own server on rustls and AWS-LC (docs/tlsspeed.md). It takes flags, not a config."""
+"""tlslab's own server on rustls and AWS-LC. It takes flags, not a config."""
 
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from tlslab.hosts.placement import Placement
-from tlslab.hosts.runtime import cpu_list
-from tlslab.model.factors import NO_BACKEND
-from tlslab.model.scenario import Scenario
-from tlslab.servers.base import Server, ServerCounts, Serving
+from tlslab import NO_BACKEND, Placement, Scenario, Server, ServerCounts, Serving, cpu_list
 
 
 class Rustls(Server):
-    name = "rustls"
-    library = "aws-lc"
-    can_pause = False
-
     def unsupported(self, scenario: Scenario) -> str | None:
         if scenario.backend != NO_BACKEND:
             return "rustls is no proxy, so it can have no back end. Use --server haproxy."
@@ -36,10 +28,17 @@ class Rustls(Server):
             "stats": f"{serving.folder}/stats.sock",
         }
         words = [word for k, v in flags.items() if v for word in (f"--{k}", str(v))]
-        return [program, *words, *["--tickets"] * bool(scenario.resumed)]
+        if scenario.resumed:
+            words.append("--tickets")
+        return [program, *words]
 
-    def counts(self, site: Placement, folder: Path, timeout_s: float) -> ServerCounts:
+    def counts(self, placement: Placement, folder: Path, timeout_s: float) -> ServerCounts:
         try:
-            return ServerCounts.model_validate_json(site.ask(folder, "stats.sock", b"", timeout_s))
+            return ServerCounts.model_validate_json(
+                placement.ask(folder, "stats.sock", b"", timeout_s)
+            )
         except ValidationError:
             raise OSError("its statistics hold no counts") from None
+
+
+adapter = Rustls

@@ -4,23 +4,12 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from tlslab.hosts.placement import Placement
-from tlslab.hosts.runtime import Mount
-from tlslab.servers.base import Server, ServerCounts, Serving
+from tlslab import Mount, Placement, Server, ServerCounts, Serving
 
 
 class Nginx(Server):
-    name = "nginx"
-    config = "nginx.conf"
-    can_pause = False
-    forks_workers = True
-
     def command(self, program: str, serving: Serving) -> list[str]:
-        return self.command_for(program, f"{serving.folder}/{self.config}")
-
-    @staticmethod
-    def command_for(program: str, config: str) -> list[str]:
-        return [program, "-e", "stderr", "-c", config]
+        return [program, "-e", "stderr", "-c", f"{serving.folder}/{self.config}"]
 
     def mounts(self, folder: Path) -> list[Mount]:
         # Started by root, nginx looks its user up, and a Nix stack has no user database.
@@ -28,9 +17,9 @@ class Nginx(Server):
         (folder / "group").write_text("root:x:0:\n")
         return [Mount(folder / name, f"/etc/{name}") for name in ("passwd", "group")]
 
-    def counts(self, site: Placement, folder: Path, timeout_s: float) -> ServerCounts:
-        status = site.ask(folder, "stats.sock", b"GET / HTTP/1.0\r\n\r\n", timeout_s)
-        logged = b"".join(site.read(folder, "exceptions.log").values()) if status else b""
+    def counts(self, placement: Placement, folder: Path, timeout_s: float) -> ServerCounts:
+        status = placement.ask(folder, "stats.sock", b"GET / HTTP/1.0\r\n\r\n", timeout_s)
+        logged = b"".join(placement.read(folder, "exceptions.log").values()) if status else b""
         return parse_status(status, logged.decode(errors="replace"))
 
 
@@ -48,3 +37,6 @@ def parse_status(status: str, exceptions: str) -> ServerCounts:
         wrong_group=kinds["wrong-group"],
         requests=requests,
     )
+
+
+adapter = Nginx

@@ -11,18 +11,16 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from shipped_adapters import parse_result, without_padding
 
-from tlslab.generators import GENERATORS
-from tlslab.generators.base import GeneratorError, Job
-from tlslab.generators.tlsload import parse_result
-from tlslab.generators.wrk import without_padding
+from tlslab.adapters.generator import GeneratorError, Job
+from tlslab.adapters.loading import generator_named
 from tlslab.measure.trial.load_split import join_outcomes
-from tlslab.model import study
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.histogram import Histogram
 from tlslab.model.trial import Load
 
-FIXTURES = Path(__file__).parent.parent / "fixtures" / "generators"
+FIXTURES = Path(__file__).parents[2] / "fixtures" / "generators"
 SCENARIOS = Catalogue().scenarios
 #: Those under which the fixtures were recorded.
 LOADS = {
@@ -46,14 +44,14 @@ def recorded(name):
 
 
 def flags(name, **changes):
-    command = GENERATORS[name].invocation(name, job_for(name, **changes)).command
+    command = generator_named(name).invocation(name, job_for(name, **changes)).command
     words = command[command.index(name) + 1 : -1]
     return dict(zip(words[::2], words[1::2], strict=True))
 
 
 def read(name, lines, **changes):
     """The outcome of a tool that printed its samples in the window, and was then interrupted."""
-    transcript = GENERATORS[name].transcript(job_for(name, **changes))
+    transcript = generator_named(name).transcript(job_for(name, **changes))
     transcript.in_window = True
     for line in lines:
         transcript.interrupted |= "context canceled" in line
@@ -102,16 +100,12 @@ class Replay:
         self.send("close")
 
     def driven(self, name, steady=lambda counts: True, **changes):
-        return GENERATORS[name].drive(self, job_for(name, **changes), self, steady)
-
-
-def test_every_generator_that_a_study_may_name_has_an_adapter():
-    assert tuple(GENERATORS) == study.GENERATORS
+        return generator_named(name).drive(self, job_for(name, **changes), self, steady)
 
 
 @pytest.mark.parametrize("name", ["wrk", "wrk2"])
 def test_wrk_is_told_the_scenario_through_openssls_config(name):
-    told = GENERATORS[name].invocation(name, job_for(name, "mlkem768-mldsa65")).openssl
+    told = generator_named(name).invocation(name, job_for(name, "mlkem768-mldsa65")).openssl
     assert (told["Groups"], told["SignatureAlgorithms"]) == ("MLKEM768", "mldsa65")
 
 
@@ -155,7 +149,7 @@ def test_wrk2s_distribution_has_the_mean_that_it_printed_itself():
 
 def test_wrk2s_window_opens_after_its_calibration():
     load = Load(mode="open", connections=400, offered_per_s=5000)
-    assert GENERATORS["wrk2"].warmup_s(job_for("wrk2", load=load)) == 10 + 400 * 0.005
+    assert generator_named("wrk2").warmup_s(job_for("wrk2", load=load)) == 10 + 400 * 0.005
 
 
 def test_the_nan_of_a_short_wrk2_run_reaches_no_figure():
@@ -194,8 +188,8 @@ def test_wrk2_refuses_a_rate_that_it_could_only_round():
 
 @pytest.mark.parametrize("name", ["wrk2", "k6"])
 def test_poisson_arrivals_are_unsupported(name):
-    assert GENERATORS[name].unsupported(SCENARIOS["rsa2k"], "constant") is None
-    assert "poisson" in GENERATORS[name].unsupported(SCENARIOS["rsa2k"], "poisson")
+    assert generator_named(name).unsupported(SCENARIOS["rsa2k"], "constant") is None
+    assert "poisson" in generator_named(name).unsupported(SCENARIOS["rsa2k"], "poisson")
 
 
 def with_workload(**workload):
@@ -204,7 +198,7 @@ def with_workload(**workload):
 
 def command_for(name, **workload):
     job = replace(job_for(name, load=Load(connections=8)), scenario=with_workload(**workload))
-    invocation = GENERATORS[name].invocation(name, replace(job, batch_wakeups=True))
+    invocation = generator_named(name).invocation(name, replace(job, batch_wakeups=True))
     return [*invocation.command, *invocation.environment.values()]
 
 
@@ -233,9 +227,12 @@ def test_a_workload_that_another_tool_cannot_prove_is_unsupported(name):
         ({"response_bytes": 1}, "size of a response"),
         ({"backend": "127.0.0.1:8080"}, "redirects"),
     ]:
-        assert words in GENERATORS[name].unsupported(with_workload(**workload), None)
-        assert GENERATORS["tlsload"].unsupported(with_workload(**workload), None) is None
-    assert GENERATORS[name].unsupported(with_workload(backend="built-in", path="/a"), None) is None
+        assert words in generator_named(name).unsupported(with_workload(**workload), None)
+        assert generator_named("tlsload").unsupported(with_workload(**workload), None) is None
+    assert (
+        generator_named(name).unsupported(with_workload(backend="built-in", path="/a"), None)
+        is None
+    )
     assert any("https://127.0.0.1:4433/a?b" in word for word in command_for(name, path="/a?b"))
 
 
@@ -253,7 +250,7 @@ def test_a_workloads_counts_add_up_over_load_hosts_without_sessions_resumed_unas
 
 
 def test_k6_neither_reports_its_usage_nor_serves_its_api():
-    command = GENERATORS["k6"].invocation("k6", job_for("k6")).command
+    command = generator_named("k6").invocation("k6", job_for("k6")).command
     assert {"--no-usage-report", "--address="} <= set(command)
 
 
@@ -359,14 +356,14 @@ def assert_sound_or_refused(name, lines):
         assert all(latency(outcome, kind).total >= 0 for kind in outcome.histograms)
 
 
-@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize("name", Catalogue().generators)
 @settings(seeded, max_examples=60)
 @given(st.data())
 def test_damaged_output_gives_a_sound_outcome_or_a_generator_error(name, data):
     assert_sound_or_refused(name, data.draw(damaged(name)))
 
 
-@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize("name", Catalogue().generators)
 @settings(seeded, max_examples=15)
 @given(st.lists(st.text() | st.text().map("tlslab result {}".format), max_size=4))
 def test_arbitrary_text_is_never_taken_for_a_result(name, lines):

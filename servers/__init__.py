@@ -1,0 +1,1 @@
+"""One folder a server. This file lets mypy tell their adapters apart."""
