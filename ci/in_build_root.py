@@ -18,7 +18,7 @@ from tlslab.stack.packages.fetching import fetch_pinned
 from tlslab.stack.packages.lock import PackageList, Wanted
 from tlslab.stack.parts import roots
 from tlslab.stack.parts.cargo import cargo_access
-from tlslab.stack.parts.compiling import PLACE
+from tlslab.stack.parts.compiling import PLACE, SOURCE_DATE_EPOCH
 from tlslab.stack.parts.jobs import Job, plan_jobs
 from tlslab.stack.recipe import known_parts
 from tlslab.stack.workers import Workers
@@ -34,6 +34,8 @@ def in_build_root(command: list[str], part: str, runtime: Runtime) -> int:
         workers.progress.finish()
         root, mounts = roots.build_root(lock.pins(wanted))
         environment, more = cargo_access(scratch, PLACE)
+        # C code is compiled again unless this is as the parts had it.
+        environment["SOURCE_DATE_EPOCH"] = str(SOURCE_DATE_EPOCH)
         (job,) = plan_jobs([RUST_PARTS[part]], lock, listed)
         (data_root() / "target").mkdir(exist_ok=True)
         mounts += [
