@@ -77,10 +77,13 @@ class Evidence(UserConfig):
 class KeyServer(UserConfig):
     """The program that holds the private key, for an engine whose module sends signing to it.
 
-    The engine's options `key_engine`, `key_cores`, `key_jobs` and `fallback` set it up.
+    The engine's options `key_jobs` and `fallback` set it up, with the two that are named here.
     """
 
     program: Word
+    #: The options that choose the engine that it signs with, and its cores.
+    engine_option: Word = "key_engine"
+    cores_option: Word = "key_cores"
 
 
 class Engine(UserConfig):
@@ -124,7 +127,8 @@ class Engine(UserConfig):
         module = self.module
         if module and not (module.setting or module.path or module.in_stack):
             raise ValueError('[module] names no file. Add path = "provider.so".')
-        wanted = ("key_engine", "key_cores", "key_jobs", "fallback") if self.key_server else ()
+        keys = self.key_server
+        wanted = (keys.engine_option, keys.cores_option, "key_jobs", "fallback") if keys else ()
         if missing := [name for name in wanted if name not in self.options]:
             raise ValueError(f"[key_server] needs [options.{missing[0]}], with a default. Add it.")
         return self

@@ -392,7 +392,8 @@ def _resolved(data: dict[str, Any], path: Path, given: Mapping[str, Any]) -> dic
 
 def _checked_options(study: Study, place: str) -> dict[str, dict[str, tuple[FactorValue, ...]]]:
     engines = {engine.name: engine for engine in map(Catalogue().engine, study.engines or ())}
-    keyed = [o.get(n, ()) for o in study.options.values() for n in o if fold(n) == "keyengine"]
+    choosing = {fold(e.key_server.engine_option) for e in engines.values() if e.key_server}
+    keyed = [o.get(n, ()) for o in study.options.values() for n in o if fold(n) in choosing]
     behind = {fold(str(name)) for names in keyed for name in names}
     engines = {n: e for n, e in Catalogue().engines.items() if fold(n) in behind} | engines
     checked: dict[str, dict[str, tuple[FactorValue, ...]]] = {}

@@ -31,11 +31,7 @@ def matrix(
     catalogue = Catalogue()
     named = {engine.name: engine for engine in map(catalogue.engine, study.engines or ())}
     subjects = [
-        *(
-            (HANDSHAKE, s, g)
-            for s in scenarios
-            for g in _handshakes(study, s, list(named), catalogue)
-        ),
+        *((HANDSHAKE, s, g) for s in scenarios for g in _handshakes(study, s, named, catalogue)),
         *(
             (PRIMITIVE, None, g)
             for a in study.algorithms or ()
@@ -74,11 +70,11 @@ def able_engine(catalogue: Catalogue, algorithms: Iterable[str]) -> str:
 
 
 def _handshakes(
-    study: Study, scenario: Scenario, named: Sequence[str], catalogue: Catalogue
+    study: Study, scenario: Scenario, named: Mapping[str, Engine], catalogue: Catalogue
 ) -> Iterator[Grid]:
     pairs: dict[str, list[str]] = {UNKNOWN: [UNKNOWN]} if study.target else {}
     for server in () if study.target else map(catalogue.server, study.servers):
-        usual = named or [able_engine(catalogue, scenario.algorithms)]
+        usual = list(named) or [able_engine(catalogue, scenario.algorithms)]
         for engine in [server.engine] if server.engine else usual:
             pairs.setdefault(engine, []).append(server.name)
     generators = [catalogue.generator(reference).name for reference in study.generators]
@@ -93,7 +89,7 @@ def _handshakes(
         relative = "peak" not in study.rates and any(isinstance(r, str) for r in study.rates)
         grid["rate"] = ["peak", *study.rates] if relative else study.rates
         for same in _by_template(study, grid):
-            yield from _by_key_engine(study, same)
+            yield from _by_key_engine(study, named.get(engine), same)
 
 
 def _by_template(study: Study, grid: Grid) -> Iterator[Grid]:
@@ -105,9 +101,10 @@ def _by_template(study: Study, grid: Grid) -> Iterator[Grid]:
         yield grid | {"server": [server]} | ({"template": range(1, count + 1)} if count > 1 else {})
 
 
-def _by_key_engine(study: Study, grid: Grid) -> Iterator[Grid]:
+def _by_key_engine(study: Study, engine: Engine | None, grid: Grid) -> Iterator[Grid]:
     """Each engine that a key server runs on brings the options that the study gives it."""
-    if (factor := f"{OPTION}key_engine") not in grid:
+    factor = OPTION + engine.key_server.engine_option if engine and engine.key_server else ""
+    if factor not in grid:
         yield grid
     for name in grid.get(factor, ()):
         own = next((o for e, o in study.options.items() if fold(e) == fold(str(name))), {})

@@ -182,13 +182,13 @@ class Setup:
         if not engine.key_server or cell.kind == PRIMITIVE:
             return None
         options = engine.settled(cell.options)
-        name, supplier = str(options["key_engine"]), self.supplier(cell)
+        name, supplier = str(options[engine.key_server.engine_option]), self.supplier(cell)
         name = next(known for known in self.engines if fold(known) == fold(name))
         factors: dict[str, FactorValue] = {
             "algorithm": self.scenario(cell).signature,
             "operation": "sign",
             "engine": supplier.name if supplier and name == BASELINE else name,
-            "cores": options["key_cores"],
+            "cores": options[engine.key_server.cores_option],
         }
         own = {k: v for k, v in cell.factors.items() if k.startswith(KEY_OPTION)}
         factors |= {OPTION + k.removeprefix(KEY_OPTION): v for k, v in own.items()}
@@ -238,16 +238,17 @@ def _key_engines(study: Study, engines: Mapping[str, Engine]) -> Iterator[str]:
     for engine in engines.values():
         if not engine.key_server:
             continue
-        default = engine.options["key_engine"].default
-        if 0 in study.options.get(engine.name, {}).get("key_cores", ()):
-            raise InputError(f"{engine.name}.key_cores: a key server needs a core. Give 1 or more.")
-        for name in study.options.get(engine.name, {}).get("key_engine", (default,)):
+        chooser, cores = engine.key_server.engine_option, engine.key_server.cores_option
+        given = study.options.get(engine.name, {})
+        if 0 in given.get(cores, ()):
+            raise InputError(f"{engine.name}.{cores}: a key server needs a core. Give 1 or more.")
+        for name in given.get(chooser, (engine.options[chooser].default,)):
             known = {**Catalogue().engines, **engines}
             usable = {n: n for n, e in known.items() if e.library == OPENSSL and not e.key_server}
             try:
                 yield pick(str(name), usable, "engine for a key server")
             except ValueError as error:
-                raise InputError(f"{engine.name}.key_engine: {error}") from None
+                raise InputError(f"{engine.name}.{chooser}: {error}") from None
 
 
 def _by_name(what: str, records: Iterator[T]) -> dict[str, T]:
