@@ -18,12 +18,8 @@ use crate::public_key::{key_id, rsa_bits};
 use crate::scheme::{Hash, Scheme};
 use crate::wire::KeyId;
 
-const COUNTERS: [&str; 4] = [
-    "key_server.requests",
-    "key_server.wait_us",
-    "key_server.failures",
-    "key_server.connects",
-];
+const COUNTERS: [&str; 4] =
+    ["key_server.requests", "key_server.wait_us", "key_server.failures", "key_server.connects"];
 
 /// In the order of [`COUNTERS`].
 enum Count {
@@ -50,12 +46,7 @@ pub fn configure(settings: &Settings) -> Result<Box<dyn Backend>, String> {
         Duration::from_millis(settings.number(c"timeout_ms", 2000, 10..=600_000)?) * 9 / 10;
     let counters = Counters::from_environment("keyless-client", &COUNTERS);
     Ok(Box::new(KeyServer {
-        target: Target::new(
-            &server,
-            name.as_deref().unwrap_or(SERVER_NAME),
-            &identity,
-            timeout,
-        )?,
+        target: Target::new(&server, name.as_deref().unwrap_or(SERVER_NAME), &identity, timeout)?,
         connections: settings.number(c"connections", 1, 1..=1024)? as usize,
         counters: Arc::new(counters.map_err(|error| error.to_string())?),
     }))
@@ -78,20 +69,13 @@ impl Backend for KeyServer {
         let (bell, inside) = UnixStream::pair().map_err(cannot)?;
         let carrier = Carrier {
             client: Client::new(self.target.clone(), self.connections),
-            reporter: Reporter {
-                address: self.target.address,
-                counters: self.counters.clone(),
-            },
+            reporter: Reporter { address: self.target.address, counters: self.counters.clone() },
             last_key: None,
         };
         let thread = thread::Builder::new().name("keyless".into());
         let thread = thread.spawn(move || carrier.run(&arrivals, inside));
         let thread = Some(thread.map_err(cannot)?);
-        Ok(vec![Box::new(Handover {
-            batches,
-            bell,
-            thread,
-        })])
+        Ok(vec![Box::new(Handover { batches, bell, thread })])
     }
 }
 
@@ -170,18 +154,14 @@ struct Reporter {
 impl Outcomes<Request> for Reporter {
     fn answered(&mut self, request: Request, signature: &[u8], waited: Duration) {
         self.counters.add(Count::Requests as usize, 1);
-        self.counters
-            .add(Count::WaitUs as usize, waited.as_micros() as u64);
+        self.counters.add(Count::WaitUs as usize, waited.as_micros() as u64);
         request.complete(signature);
     }
 
     /// Declining keeps the provider sending: the client knows best when the key server is back.
     fn failed(&mut self, request: Request, why: &str) {
         self.counters.add(Count::Failures as usize, 1);
-        let why = format!(
-            "no signature from the key server at {}: {why}",
-            self.address
-        );
+        let why = format!("no signature from the key server at {}: {why}", self.address);
         request.decline(&why);
     }
 

@@ -31,13 +31,7 @@ impl Channel {
         let keepalive = TcpKeepalive::new().with_time(Duration::from_secs(60));
         SockRef::from(&socket).set_tcp_keepalive(&keepalive)?;
         tls.set_buffer_limit(None);
-        Ok(Self {
-            socket,
-            tls,
-            inbox: Vec::new(),
-            taken: 0,
-            outbox: Vec::new(),
-        })
+        Ok(Self { socket, tls, inbox: Vec::new(), taken: 0, outbox: Vec::new() })
     }
 
     pub fn watch(&self, poll: &mut Poll, read: bool) -> Watch {

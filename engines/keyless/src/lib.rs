@@ -15,9 +15,6 @@ mod backend;
 
 static MODULE: offload::Module = offload::Module {
     name: "keyless",
-    backends: &[offload::Choice {
-        name: "keyless",
-        configure: backend::configure,
-    }],
+    backends: &[offload::Choice { name: "keyless", configure: backend::configure }],
 };
 offload::provider!(MODULE);

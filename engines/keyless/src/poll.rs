@@ -18,11 +18,7 @@ impl Poll {
 
     pub fn watch(&mut self, fd: RawFd, read: bool, write: bool) -> Watch {
         let events = if read { libc::POLLIN } else { 0 } | if write { libc::POLLOUT } else { 0 };
-        self.0.push(libc::pollfd {
-            fd,
-            events,
-            revents: 0,
-        });
+        self.0.push(libc::pollfd { fd, events, revents: 0 });
         Watch(self.0.len() - 1)
     }
 
@@ -33,13 +29,7 @@ impl Poll {
             left.as_micros().div_ceil(1000).min(i32::MAX as u128) as i32
         });
         // SAFETY: the array has the length that is passed.
-        unsafe {
-            libc::poll(
-                self.0.as_mut_ptr(),
-                self.0.len() as libc::nfds_t,
-                timeout_ms,
-            )
-        };
+        unsafe { libc::poll(self.0.as_mut_ptr(), self.0.len() as libc::nfds_t, timeout_ms) };
     }
 
     /// A read would return at once, with data, the end or an error.

@@ -57,11 +57,7 @@ impl PublicKey {
             [0x2b, 0xce, 0x0f, 0x03, 0x0b] => KeyType::Falcon512,
             _ => return Err("the key must be RSA, ECDSA, Ed25519, ML-DSA-65 or Falcon-512"),
         };
-        Ok(Self {
-            key_type,
-            der: der.to_vec(),
-            bits: bits.to_vec(),
-        })
+        Ok(Self { key_type, der: der.to_vec(), bits: bits.to_vec() })
     }
 
     pub fn id(&self) -> KeyId {
@@ -71,9 +67,7 @@ impl PublicKey {
     /// The file that the provider takes in place of the private key.
     pub fn reference(&self) -> String {
         let lines = self.der.chunks(PEM_LINE_BYTES);
-        let lines: String = lines
-            .map(|line| BASE64_STANDARD.encode(line) + "\n")
-            .collect();
+        let lines: String = lines.map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
         format!("-----BEGIN {REFERENCE_LABEL}-----\n{lines}-----END {REFERENCE_LABEL}-----\n")
     }
 }

@@ -65,12 +65,7 @@ impl Scheme {
     /// and hash have no opcode.
     pub fn request<'a>(self, key: &'a KeyId, input: &'a [u8]) -> Option<Message<'a>> {
         let &(_, opcode, function) = SCHEMES.iter().find(|entry| entry.0 == self)?;
-        Some(Message {
-            opcode,
-            payload: input,
-            key: Some(key),
-            function: function.as_bytes(),
-        })
+        Some(Message { opcode, payload: input, key: Some(key), function: function.as_bytes() })
     }
 
     pub fn hash(self) -> Option<Hash> {

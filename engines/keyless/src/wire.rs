@@ -85,11 +85,7 @@ impl<'a> Frame<'a> {
 
 impl<'a> Message<'a> {
     pub fn new(opcode: u8, payload: &'a [u8]) -> Self {
-        Self {
-            opcode,
-            payload,
-            ..Self::default()
-        }
+        Self { opcode, payload, ..Self::default() }
     }
 
     pub fn parse(mut body: &'a [u8]) -> Result<Self, Refusal> {
@@ -131,9 +127,9 @@ impl<'a> Message<'a> {
             (TAG_FUNCTION, self.function),
         ];
         let items = items.iter().filter(|(_, value)| !value.is_empty());
-        let bytes = items.clone().fold(HEADER_BYTES, |sum, (_, value)| {
-            sum + ITEM_HEADER_BYTES + value.len()
-        });
+        let bytes = items
+            .clone()
+            .fold(HEADER_BYTES, |sum, (_, value)| sum + ITEM_HEADER_BYTES + value.len());
         if bytes > MAX_FRAME_BYTES {
             return Err(TooLong);
         }

@@ -110,29 +110,20 @@ fn short_frames_are_padded_to_a_kilobyte() {
 fn the_size_limit_holds_both_ways_and_needs_only_the_header() {
     let payload = [0; MAX_FRAME_BYTES - 14];
     let mut largest = written(5, &Message::new(wire::PING, &payload[1..]));
-    assert_eq!(
-        Frame::first(&largest).unwrap().unwrap().bytes(),
-        MAX_FRAME_BYTES
-    );
+    assert_eq!(Frame::first(&largest).unwrap().unwrap().bytes(), MAX_FRAME_BYTES);
 
     let outcome = Message::new(wire::PING, &payload).write(5, &mut largest);
     assert_eq!((outcome, largest.len()), (Err(TooLong), MAX_FRAME_BYTES));
     largest[3] += 1;
     let refusal = Refusal::FORMAT;
-    assert_eq!(
-        Frame::first(&largest[..8]),
-        Err(BadHeader { id: 5, refusal })
-    );
+    assert_eq!(Frame::first(&largest[..8]), Err(BadHeader { id: 5, refusal }));
 }
 
 #[test]
 fn only_the_major_version_must_match() {
     assert!(Frame::first(&[1, 9, 0, 0, 0, 0, 0, 3]).unwrap().is_some());
     let refusal = Refusal::VERSION;
-    assert_eq!(
-        Frame::first(&[2, 0, 0, 0, 0, 0, 0, 3]),
-        Err(BadHeader { id: 3, refusal })
-    );
+    assert_eq!(Frame::first(&[2, 0, 0, 0, 0, 0, 0, 3]), Err(BadHeader { id: 3, refusal }));
 }
 
 #[test]
@@ -177,10 +168,7 @@ fn a_damaged_frame_is_refused_or_reads_as_a_message_that_reads_back() {
             refused += 1;
         }
     }
-    assert!(
-        read > SEEDS && refused > SEEDS,
-        "{read} read, {refused} refused"
-    );
+    assert!(read > SEEDS && refused > SEEDS, "{read} read, {refused} refused");
 }
 
 #[test]
@@ -194,10 +182,7 @@ fn each_scheme_is_understood_as_itself() {
 #[test]
 fn an_rsa_key_gets_the_sign_byte_and_length_form_that_der_asks() {
     assert_eq!(rsa_bits(&[0x7f], &[3]), [0x30, 6, 2, 1, 0x7f, 2, 1, 3]);
-    assert_eq!(
-        rsa_bits(&[0x80; 128], &[3])[..7],
-        [0x30, 0x81, 135, 2, 0x81, 129, 0]
-    );
+    assert_eq!(rsa_bits(&[0x80; 128], &[3])[..7], [0x30, 0x81, 135, 2, 0x81, 129, 0]);
     let bits = rsa_bits(&[0xff; 256], &[1, 0, 1]);
     assert_eq!(bits[..9], [0x30, 0x82, 1, 10, 2, 0x82, 1, 1, 0]);
 }

@@ -35,10 +35,7 @@ impl RawKey for Falcon {
 
     fn generate(_: &Library, seed: Option<&[u8]>) -> Result<Self> {
         if seed.is_some() {
-            return Err(Error::new(
-                Reason::NotSupported,
-                "Falcon-512 keys have no seed",
-            ));
+            return Err(Error::new(Reason::NotSupported, "Falcon-512 keys have no seed"));
         }
         FALCON.keys.generate(None).map(Self)
     }
@@ -50,10 +47,7 @@ impl RawKey for Falcon {
 
     fn from_private(_: &Library, private: &[u8], public: Option<&[u8]>) -> Result<Self> {
         let missing = || {
-            Error::new(
-                Reason::MissingKey,
-                "give the Falcon-512 public key with the private one",
-            )
+            Error::new(Reason::MissingKey, "give the Falcon-512 public key with the private one")
         };
         let public = public.ok_or_else(missing)?;
         falcon_basis::check_pair(FALCON.keys.private(private)?, FALCON.keys.public(public)?)?;
@@ -93,10 +87,9 @@ impl Signature for Falcon {
 
     fn configure((): &mut (), params: Params) -> Result<()> {
         match params.octets(c"context-string")? {
-            Some([_, ..]) => Err(Error::new(
-                Reason::NotSupported,
-                "Falcon-512 has no context string",
-            )),
+            Some([_, ..]) => {
+                Err(Error::new(Reason::NotSupported, "Falcon-512 has no context string"))
+            }
             _ => Ok(()),
         }
     }

@@ -35,11 +35,7 @@ pub fn check_pair(private: &[u8], public: &[u8]) -> Result<()> {
     let (f, g, big_f) = (signed(f, 6), signed(g, 6), signed(big_f, 8));
     // h = g / f = G / F modulo q.
     let times_h = |factor| {
-        collect(
-            multiply(&h, factor)
-                .iter()
-                .map(|value| (value + Q / 2).rem_euclid(Q) - Q / 2),
-        )
+        collect(multiply(&h, factor).iter().map(|value| (value + Q / 2).rem_euclid(Q) - Q / 2))
     };
     let big_g = times_h(&big_f);
     let mut determinant = multiply(&f, &big_g);
@@ -55,41 +51,29 @@ pub fn check_pair(private: &[u8], public: &[u8]) -> Result<()> {
         && big_g.iter().all(|value| value.abs() <= i8::MAX.into())
         && squared_norm(&f, &g) < MAX_SQUARED_NORM;
     let message = "the Falcon-512 private key is damaged, or is not that of its public key";
-    valid
-        .then_some(())
-        .ok_or_else(|| Error::new(Reason::InvalidKey, message))
+    valid.then_some(()).ok_or_else(|| Error::new(Reason::InvalidKey, message))
 }
 
 /// The larger squared length of the two orthogonalised basis vectors.
 fn squared_norm(f: &[i64], g: &[i64]) -> f64 {
-    let turns: Vec<_> = (0..2 * N)
-        .map(|step| (PI * step as f64 / N as f64).sin_cos())
-        .collect();
+    let turns: Vec<_> = (0..2 * N).map(|step| (PI * step as f64 / N as f64).sin_cos()).collect();
     let power_at = |polynomial: &[i64], root: usize| {
-        let (sin, cos) = polynomial
-            .iter()
-            .enumerate()
-            .fold((0.0, 0.0), |sum, (degree, &value)| {
-                let turn = turns[degree * root % (2 * N)];
-                (sum.0 + value as f64 * turn.0, sum.1 + value as f64 * turn.1)
-            });
+        let (sin, cos) = polynomial.iter().enumerate().fold((0.0, 0.0), |sum, (degree, &value)| {
+            let turn = turns[degree * root % (2 * N)];
+            (sum.0 + value as f64 * turn.0, sum.1 + value as f64 * turn.1)
+        });
         sin * sin + cos * cos
     };
     let first = f.iter().chain(g).map(|value| value * value).sum::<i64>() as f64;
-    let second: f64 = (1..2 * N)
-        .step_by(2)
-        .map(|root| 1.0 / (power_at(f, root) + power_at(g, root)))
-        .sum();
+    let second: f64 =
+        (1..2 * N).step_by(2).map(|root| 1.0 / (power_at(f, root) + power_at(g, root))).sum();
     first.max(second * (Q * Q) as f64 / N as f64)
 }
 
 fn multiply(a: &[i64], b: &[i64]) -> Polynomial {
     let mut product = Zeroizing::new(vec![0; 2 * N]);
     for (degree, factor) in a.iter().enumerate() {
-        product[degree..]
-            .iter_mut()
-            .zip(b)
-            .for_each(|(sum, value)| *sum += factor * value);
+        product[degree..].iter_mut().zip(b).for_each(|(sum, value)| *sum += factor * value);
     }
     collect((0..N).map(|degree| product[degree] - product[N + degree]))
 }

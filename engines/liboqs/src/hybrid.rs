@@ -23,17 +23,11 @@ pub struct Hybrid(KeyBytes);
 
 impl RawKey for Hybrid {
     const NAMES: &'static CStr = c"X25519MLKEM768";
-    const SIZES: Sizes = Sizes {
-        max_output_bytes: Self::CIPHERTEXT_BYTES,
-        ..MlKem::SIZES
-    };
+    const SIZES: Sizes = Sizes { max_output_bytes: Self::CIPHERTEXT_BYTES, ..MlKem::SIZES };
 
     fn generate(library: &Library, seed: Option<&[u8]>) -> Result<Self> {
         if seed.is_some() {
-            return Err(Error::new(
-                Reason::NotSupported,
-                "X25519MLKEM768 keys have no seed",
-            ));
+            return Err(Error::new(Reason::NotSupported, "X25519MLKEM768 keys have no seed"));
         }
         let lattice = ML_KEM.generate(None)?;
         Self::join(
@@ -114,20 +108,14 @@ impl Hybrid {
     fn join(lattice_public: &[u8], lattice_private: &[u8], curve: &Pkey) -> Result<Self> {
         let public = [lattice_public, &curve.octets(c"pub")?].concat();
         let private = Secret::new([lattice_private, &curve.octets(c"priv")?].concat());
-        Ok(Self(KeyBytes {
-            public,
-            private: Some(private),
-            seed: None,
-        }))
+        Ok(Self(KeyBytes { public, private: Some(private), seed: None }))
     }
 }
 
 /// OpenSSL refuses a share of small order, whose secret would be zero, as RFC 8446 requires.
 fn derive(library: &Library, own: &Pkey, share: &[u8], secret: &mut [u8]) -> Result<()> {
     let peer = library.import(X25519, DEFAULT_PROVIDER, &[Param::octets(c"pub", share)])?;
-    own.key_exchange(DEFAULT_PROVIDER, &peer)?
-        .derive(secret)
-        .map(drop)
+    own.key_exchange(DEFAULT_PROVIDER, &peer)?.derive(secret).map(drop)
 }
 
 fn halves(bytes: &[u8]) -> (&[u8], &[u8]) {

@@ -32,20 +32,12 @@ static ALGORITHMS: [Algorithm; 4] = [
     Algorithm {
         name: "ML-KEM-768",
         counted: Counted::MlKem,
-        add: |offer| {
-            offer
-                .key_manager::<MlKem>(PROPERTIES)
-                .kem::<MlKem>(PROPERTIES)
-        },
+        add: |offer| offer.key_manager::<MlKem>(PROPERTIES).kem::<MlKem>(PROPERTIES),
     },
     Algorithm {
         name: "X25519MLKEM768",
         counted: Counted::MlKem,
-        add: |offer| {
-            offer
-                .key_manager::<Hybrid>(PROPERTIES)
-                .kem::<Hybrid>(PROPERTIES)
-        },
+        add: |offer| offer.key_manager::<Hybrid>(PROPERTIES).kem::<Hybrid>(PROPERTIES),
     },
     Algorithm {
         name: "ML-DSA-65",
@@ -61,12 +53,8 @@ static ALGORITHMS: [Algorithm; 4] = [
         name: "falcon512",
         counted: Counted::Falcon,
         add: |offer| {
-            offer
-                .key_manager::<Falcon>(PROPERTIES)
-                .signature::<Falcon>(PROPERTIES);
-            offer
-                .key_files::<Falcon>(PROPERTIES)
-                .tls_scheme(falcon::TLS_SCHEME)
+            offer.key_manager::<Falcon>(PROPERTIES).signature::<Falcon>(PROPERTIES);
+            offer.key_files::<Falcon>(PROPERTIES).tls_scheme(falcon::TLS_SCHEME)
         },
     },
 ];
@@ -77,11 +65,7 @@ fn set_up(core: &Core) -> Result<Offer> {
     let served = choose(core.setting(c"algorithms")?.as_deref())?;
     count::start(|counted| served.iter().any(|algorithm| algorithm.counted == counted))?;
     let build_info = oqs::start();
-    let mut offer = Offer::new(
-        "tlslab liboqs provider",
-        env!("CARGO_PKG_VERSION"),
-        &build_info,
-    );
+    let mut offer = Offer::new("tlslab liboqs provider", env!("CARGO_PKG_VERSION"), &build_info);
     for algorithm in served {
         (algorithm.add)(&mut offer);
     }
@@ -95,20 +79,12 @@ fn choose(setting: Option<&str>) -> Result<Vec<&'static Algorithm>> {
     };
     let names: Vec<_> = setting.split([',', ':']).map(str::trim).collect();
     let is = |algorithm: &Algorithm, name: &str| algorithm.name.eq_ignore_ascii_case(name);
-    if let Some(unknown) = names
-        .iter()
-        .find(|name| !ALGORITHMS.iter().any(|known| is(known, name)))
+    if let Some(unknown) = names.iter().find(|name| !ALGORITHMS.iter().any(|known| is(known, name)))
     {
-        let known = ALGORITHMS
-            .each_ref()
-            .map(|algorithm| algorithm.name)
-            .join(", ");
+        let known = ALGORITHMS.each_ref().map(|algorithm| algorithm.name).join(", ");
         let message =
             format!("liboqs has no algorithm {unknown:?}. In `algorithms`, list some of {known}.");
         return Err(Error::new(Reason::NotSupported, message));
     }
-    Ok(ALGORITHMS
-        .iter()
-        .filter(|algorithm| names.iter().any(|name| is(algorithm, name)))
-        .collect())
+    Ok(ALGORITHMS.iter().filter(|algorithm| names.iter().any(|name| is(algorithm, name))).collect())
 }

@@ -58,11 +58,7 @@ impl RawKey for MlDsa {
             .import(TLS_SCHEME.algorithm, DEFAULT_PROVIDER, &parts)?
             .octets(c"pub")?
             .to_vec();
-        Ok(Self(KeyBytes {
-            public,
-            private: Some(private.to_vec().into()),
-            seed: None,
-        }))
+        Ok(Self(KeyBytes { public, private: Some(private.to_vec().into()), seed: None }))
     }
 
     fn bytes(&self) -> &KeyBytes {
@@ -82,9 +78,7 @@ impl Signature for MlDsa {
     type Options = Options;
 
     fn begin(input: Input) -> Result<Options> {
-        input
-            .without_digest(ML_DSA.keys.name)
-            .map(|()| Options::default())
+        input.without_digest(ML_DSA.keys.name).map(|()| Options::default())
     }
 
     fn configure(options: &mut Options, params: Params) -> Result<()> {
@@ -106,11 +100,8 @@ impl Signature for MlDsa {
             options.deterministic = deterministic != 0;
         }
         if let Some(entropy) = params.octets(c"test-entropy")? {
-            options.test_entropy = Some(Zeroizing::new(*expect_length(
-                Reason::InvalidData,
-                "test-entropy",
-                entropy,
-            )?));
+            options.test_entropy =
+                Some(Zeroizing::new(*expect_length(Reason::InvalidData, "test-entropy", entropy)?));
         }
         Ok(())
     }
@@ -118,9 +109,7 @@ impl Signature for MlDsa {
     fn describe_options(&self, _: &Options, requests: &mut Requests) -> Result<()> {
         requests.octets(
             c"algorithm-id",
-            &[
-                0x30, 0x0b, 0x06, 0x09, 0x60, 0x86, 0x48, 0x01, 0x65, 0x03, 0x04, 0x03, 0x12,
-            ],
+            &[0x30, 0x0b, 0x06, 0x09, 0x60, 0x86, 0x48, 0x01, 0x65, 0x03, 0x04, 0x03, 0x12],
         )
     }
 
@@ -135,10 +124,7 @@ impl Signature for MlDsa {
         message: &[u8],
         signature: &mut [u8],
     ) -> Result<usize> {
-        let coins = options
-            .test_entropy
-            .as_deref()
-            .or(options.deterministic.then_some(&[0; 32]));
+        let coins = options.test_entropy.as_deref().or(options.deterministic.then_some(&[0; 32]));
         ML_DSA
             .sign(
                 self.0.private()?,

@@ -20,11 +20,8 @@ pub struct MlKem(KeyBytes);
 
 impl RawKey for MlKem {
     const NAMES: &'static CStr = c"ML-KEM-768:MLKEM768:id-alg-ml-kem-768:2.16.840.1.101.3.4.4.2";
-    const SIZES: Sizes = Sizes {
-        bits: 768,
-        security_bits: 192,
-        max_output_bytes: Self::CIPHERTEXT_BYTES,
-    };
+    const SIZES: Sizes =
+        Sizes { bits: 768, security_bits: 192, max_output_bytes: Self::CIPHERTEXT_BYTES };
 
     fn generate(_: &Library, seed: Option<&[u8]>) -> Result<Self> {
         ML_KEM.generate_from_seed(SEED_BYTES, seed).map(Self)
@@ -36,11 +33,7 @@ impl RawKey for MlKem {
 
     fn from_private(_: &Library, private: &[u8], _: Option<&[u8]>) -> Result<Self> {
         let public = check_private(private)?.to_vec();
-        Ok(Self(KeyBytes {
-            public,
-            private: Some(private.to_vec().into()),
-            seed: None,
-        }))
+        Ok(Self(KeyBytes { public, private: Some(private.to_vec().into()), seed: None }))
     }
 
     fn bytes(&self) -> &KeyBytes {
@@ -57,11 +50,7 @@ impl Kem for MlKem {
 
     fn configure(coins: &mut Self::Options, params: Params) -> Result<()> {
         if let Some(given) = params.octets(c"ikme")? {
-            *coins = Some(Zeroizing::new(*expect_length(
-                Reason::InvalidData,
-                "ikme",
-                given,
-            )?));
+            *coins = Some(Zeroizing::new(*expect_length(Reason::InvalidData, "ikme", given)?));
         }
         Ok(())
     }

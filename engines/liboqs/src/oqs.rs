@@ -77,34 +77,20 @@ pub fn start() -> String {
             OQS_init();
             oqs_sys::rand::OQS_randombytes_custom_algorithm(Some(random_bytes));
         });
-        (
-            CStr::from_ptr(OQS_version()),
-            OQS_CPU_has_extension(OQS_CPU_EXT::OQS_CPU_EXT_AVX2) != 0,
-        )
+        (CStr::from_ptr(OQS_version()), OQS_CPU_has_extension(OQS_CPU_EXT::OQS_CPU_EXT_AVX2) != 0)
     };
-    format!(
-        "liboqs {}, {}",
-        version.to_string_lossy(),
-        if avx2 { "AVX2" } else { "no AVX2" }
-    )
+    format!("liboqs {}, {}", version.to_string_lossy(), if avx2 { "AVX2" } else { "no AVX2" })
 }
 
 impl KeyScheme {
     pub fn generate(&self, coins: Coins) -> Result<KeyBytes> {
-        let (mut public, mut private) = (
-            vec![0; self.public_bytes],
-            Secret::new(vec![0; self.private_bytes]),
-        );
+        let (mut public, mut private) =
+            (vec![0; self.public_bytes], Secret::new(vec![0; self.private_bytes]));
         // SAFETY: the buffers have the scheme's lengths.
-        let done = call(coins, || unsafe {
-            (self.key_pair)(public.as_mut_ptr(), private.as_mut_ptr())
-        })?;
+        let done =
+            call(coins, || unsafe { (self.key_pair)(public.as_mut_ptr(), private.as_mut_ptr()) })?;
         self.require(done, "generate a key")?;
-        Ok(KeyBytes {
-            public,
-            private: Some(private),
-            seed: None,
-        })
+        Ok(KeyBytes { public, private: Some(private), seed: None })
     }
 
     /// Generates from a seed of `length` bytes, the given one or a fresh one, and keeps it.
@@ -115,10 +101,7 @@ impl KeyScheme {
             None => fill_from_kernel(&mut seed),
         }
         let key = self.generate(Some(&seed))?;
-        Ok(KeyBytes {
-            seed: Some(seed),
-            ..key
-        })
+        Ok(KeyBytes { seed: Some(seed), ..key })
     }
 
     pub fn public<'a>(&self, key: &'a [u8]) -> Result<&'a [u8]> {
@@ -130,27 +113,17 @@ impl KeyScheme {
     }
 
     fn sized<'a>(&self, what: &str, bytes: &'a [u8], length: usize) -> Result<&'a [u8]> {
-        let message = || {
-            format!(
-                "the {} {what} has {} bytes instead of {length}",
-                self.name,
-                bytes.len()
-            )
-        };
+        let message =
+            || format!("the {} {what} has {} bytes instead of {length}", self.name, bytes.len());
         (bytes.len() == length)
             .then_some(bytes)
             .ok_or_else(|| Error::new(Reason::InvalidKey, message()))
     }
 
     fn require(&self, done: bool, what: &str) -> Result<()> {
-        let message = || {
-            format!(
-                "liboqs could not {what} with {}: the key may be damaged",
-                self.name
-            )
-        };
-        done.then_some(())
-            .ok_or_else(|| Error::new(Reason::Failed, message()))
+        let message =
+            || format!("liboqs could not {what} with {}: the key may be damaged", self.name);
+        done.then_some(()).ok_or_else(|| Error::new(Reason::Failed, message()))
     }
 }
 
@@ -160,28 +133,18 @@ pub fn encapsulate(
     ciphertext: &mut [u8],
     secret: &mut [u8],
 ) -> Result<()> {
-    assert_eq!(
-        (ciphertext.len(), secret.len()),
-        (ML_KEM_CIPHERTEXT_BYTES, ML_KEM_SECRET_BYTES)
-    );
+    assert_eq!((ciphertext.len(), secret.len()), (ML_KEM_CIPHERTEXT_BYTES, ML_KEM_SECRET_BYTES));
     let public = ML_KEM.public(public)?;
     // SAFETY: all lengths were just checked.
     let done = call(coins, || unsafe {
-        OQS_KEM_ml_kem_768_encaps(
-            ciphertext.as_mut_ptr(),
-            secret.as_mut_ptr(),
-            public.as_ptr(),
-        )
+        OQS_KEM_ml_kem_768_encaps(ciphertext.as_mut_ptr(), secret.as_mut_ptr(), public.as_ptr())
     })?;
     ML_KEM.require(done, "encapsulate")
 }
 
 /// Fails if the key does not pass the hash check of FIPS 203, section 7.3.
 pub fn decapsulate(private: &[u8], ciphertext: &[u8], secret: &mut [u8]) -> Result<()> {
-    assert_eq!(
-        (ciphertext.len(), secret.len()),
-        (ML_KEM_CIPHERTEXT_BYTES, ML_KEM_SECRET_BYTES)
-    );
+    assert_eq!((ciphertext.len(), secret.len()), (ML_KEM_CIPHERTEXT_BYTES, ML_KEM_SECRET_BYTES));
     let private = ML_KEM.private(private)?;
     // SAFETY: all lengths were just checked.
     let done = call(None, || unsafe {
@@ -285,11 +248,7 @@ fn fill_from_kernel(buffer: &mut [u8]) {
 
 /// Falcon takes "no context" only as a null pointer.
 fn or_null(context: &[u8]) -> *const u8 {
-    if context.is_empty() {
-        std::ptr::null()
-    } else {
-        context.as_ptr()
-    }
+    if context.is_empty() { std::ptr::null() } else { context.as_ptr() }
 }
 
 type KeyPair = unsafe extern "C" fn(*mut u8, *mut u8) -> OQS_STATUS;

@@ -25,10 +25,7 @@ pub fn with_room<T>(call: impl FnOnce() -> T) -> Result<T> {
         let Stack(start) = match stack {
             Some(stack) => stack,
             None => stack.insert(Stack::new().map_err(|error| {
-                Error::new(
-                    Reason::Failed,
-                    format!("cannot map a stack for liboqs: {error}"),
-                )
+                Error::new(Reason::Failed, format!("cannot map a stack for liboqs: {error}"))
             })?),
         };
         // SAFETY: the region is page-aligned, writable and borrowed by this call alone.

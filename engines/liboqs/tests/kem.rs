@@ -23,10 +23,7 @@ fn private_keys_move_between_the_providers() {
             let (ciphertext, secret) = encapsulate(&key, maker, &[]).unwrap();
             assert_eq!(decapsulate(&key, user, &ciphertext).unwrap(), secret);
             let bare = import(name, user, &[(c"priv", &part(&key, c"priv"))]).unwrap();
-            assert_eq!(
-                part(&bare, c"encoded-pub-key"),
-                part(&key, c"encoded-pub-key")
-            );
+            assert_eq!(part(&bare, c"encoded-pub-key"), part(&key, c"encoded-pub-key"));
         }
     }
 }
@@ -35,9 +32,8 @@ fn private_keys_move_between_the_providers() {
 fn the_same_seed_and_coins_give_the_default_providers_bytes() {
     for round in 0..100 {
         let [ours, theirs] = [OURS, DEFAULT].map(|query| {
-            let key = LIBRARY
-                .generate(ML_KEM, query, &[Param::octets(c"seed", &[round; 64])])
-                .unwrap();
+            let key =
+                LIBRARY.generate(ML_KEM, query, &[Param::octets(c"seed", &[round; 64])]).unwrap();
             (
                 part(&key, c"priv"),
                 encapsulate(&key, query, &[Param::octets(c"ikme", &[!round; 32])]).unwrap(),
@@ -50,9 +46,7 @@ fn the_same_seed_and_coins_give_the_default_providers_bytes() {
 #[test]
 fn given_coins_serve_one_encapsulation_only() {
     let key = generate(ML_KEM, OURS);
-    let mut operation = key
-        .encapsulation(OURS, &[Param::octets(c"ikme", &[1; 32])])
-        .unwrap();
+    let mut operation = key.encapsulation(OURS, &[Param::octets(c"ikme", &[1; 32])]).unwrap();
     let mut secrets = [[0; 32]; 3];
     for secret in &mut secrets {
         operation.encapsulate(&mut [0; 1088], secret).unwrap();
@@ -65,13 +59,8 @@ fn every_public_coefficient_has_to_be_below_the_modulus() {
     for name in [ML_KEM, HYBRID] {
         let public = part(&generate(name, OURS), c"pub");
         for index in 0..768 {
-            let with = |value| {
-                import(
-                    name,
-                    OURS,
-                    &[(c"pub", &with_coefficient(&public, index, value))],
-                )
-            };
+            let with =
+                |value| import(name, OURS, &[(c"pub", &with_coefficient(&public, index, value))]);
             assert!(with(3328).is_ok());
             assert_refused(with(3329), "a coefficient of 3329 or more");
             assert_refused(with(4095), "a coefficient of 3329 or more");
@@ -93,10 +82,7 @@ fn keys_and_ciphertexts_of_the_wrong_length_are_refused() {
             assert_refused(decapsulate(&key, OURS, &ciphertext), "bytes long");
         }
     }
-    assert_refused(
-        import(ML_KEM, OURS, &[(c"seed", &[0; 32])]),
-        "32 bytes instead of 64",
-    );
+    assert_refused(import(ML_KEM, OURS, &[(c"seed", &[0; 32])]), "32 bytes instead of 64");
 }
 
 #[test]
@@ -105,19 +91,11 @@ fn a_private_key_with_a_wrong_vector_public_key_or_hash_is_refused() {
         let private = part(&generate(name, OURS), c"priv");
         let (seed_of_matrix, hash) = (2335, 2336);
         let wrong_vector = [&[0; 1152], &private[1152..]].concat();
-        for damaged in [
-            wrong_vector,
-            flipped(&private, seed_of_matrix),
-            flipped(&private, hash),
-        ] {
+        for damaged in [wrong_vector, flipped(&private, seed_of_matrix), flipped(&private, hash)] {
             assert_refused(import(name, OURS, &[(c"priv", &damaged)]), "does not match");
         }
         assert_refused(
-            import(
-                name,
-                OURS,
-                &[(c"priv", &with_coefficient(&private, 5, 3329))],
-            ),
+            import(name, OURS, &[(c"priv", &with_coefficient(&private, 5, 3329))]),
             "coefficient",
         );
         let stranger = part(&generate(name, OURS), c"pub");
@@ -136,10 +114,7 @@ fn a_damaged_ciphertext_gives_the_same_decoy_secret_as_in_the_default_provider()
         for index in (0..ciphertext.len()).step_by(7) {
             let decoy = decapsulate(&key, OURS, &flipped(&ciphertext, index)).unwrap();
             assert_ne!(decoy, secret);
-            assert_eq!(
-                decoy,
-                decapsulate(&key, DEFAULT, &flipped(&ciphertext, index)).unwrap()
-            );
+            assert_eq!(decoy, decapsulate(&key, DEFAULT, &flipped(&ciphertext, index)).unwrap());
         }
     }
 }
@@ -160,14 +135,8 @@ fn an_x25519_share_of_small_order_is_refused_on_both_sides() {
 fn short_buffers_and_a_missing_private_key_are_refused() {
     let key = import(ML_KEM, OURS, &[(c"pub", &[0; 1184])]).unwrap();
     let mut operation = key.encapsulation(OURS, &[]).unwrap();
-    assert_refused(
-        operation.encapsulate(&mut [0; 1087], &mut [0; 32]),
-        "needs 1088 bytes",
-    );
-    assert_refused(
-        operation.encapsulate(&mut [0; 1088], &mut [0; 31]),
-        "needs 32 bytes",
-    );
+    assert_refused(operation.encapsulate(&mut [0; 1087], &mut [0; 32]), "needs 1088 bytes");
+    assert_refused(operation.encapsulate(&mut [0; 1088], &mut [0; 31]), "needs 32 bytes");
     assert_refused(decapsulate(&key, OURS, &[0; 1088]), "needs a private key");
 }
 

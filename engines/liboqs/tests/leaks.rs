@@ -19,24 +19,14 @@ fn the_heap_does_not_grow_with_successes_failures_or_reloads() {
         exercise(&keys);
         // A key of the default provider, which OpenSSL copies into ours to use it.
         encapsulate(&generate(ML_KEM, DEFAULT), OURS, &[]).unwrap();
-        assert_refused(
-            import(ML_KEM, OURS, &[(c"pub", &[0xff; 1184])]),
-            "coefficient",
-        );
+        assert_refused(import(ML_KEM, OURS, &[(c"pub", &[0xff; 1184])]), "coefficient");
         assert_refused(
             import(ML_DSA, OURS, &[(c"seed", &[0; 32]), (c"pub", &[0; 1952])]),
             "belong",
         );
+        assert_refused(import(FALCON, OURS, &[(c"priv", &[0]), (c"pub", &falcon_public)]), "bytes");
         assert_refused(
-            import(FALCON, OURS, &[(c"priv", &[0]), (c"pub", &falcon_public)]),
-            "bytes",
-        );
-        assert_refused(
-            encapsulate(
-                &import(HYBRID, OURS, &[(c"pub", &[0; 1216])]).unwrap(),
-                OURS,
-                &[],
-            ),
+            encapsulate(&import(HYBRID, OURS, &[(c"pub", &[0; 1216])]).unwrap(), OURS, &[]),
             "derive",
         );
     };
@@ -44,14 +34,8 @@ fn the_heap_does_not_grow_with_successes_failures_or_reloads() {
     assert!(
         growth_bytes(|| std::mem::forget(std::hint::black_box(Box::new(0_u8)))) > ALLOWED_BYTES
     );
-    for (name, bytes) in [
-        ("operations", growth_bytes(round)),
-        ("reloads", growth_bytes(reload)),
-    ] {
-        assert!(
-            bytes <= ALLOWED_BYTES,
-            "{ROUNDS} {name} left {bytes} bytes on the heap"
-        );
+    for (name, bytes) in [("operations", growth_bytes(round)), ("reloads", growth_bytes(reload))] {
+        assert!(bytes <= ALLOWED_BYTES, "{ROUNDS} {name} left {bytes} bytes on the heap");
     }
 }
 
@@ -81,10 +65,7 @@ fn growth_bytes(round: impl Fn() + Sync) -> usize {
         let before = used();
         // Blocks in a thread's cache count as used until the thread ends.
         std::thread::scope(|scope| {
-            scope
-                .spawn(|| (0..ROUNDS).for_each(|_| round()))
-                .join()
-                .unwrap()
+            scope.spawn(|| (0..ROUNDS).for_each(|_| round())).join().unwrap()
         });
         used().saturating_sub(before)
     };

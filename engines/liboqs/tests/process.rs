@@ -10,12 +10,7 @@ use common::*;
 #[test]
 fn threads_share_keys_and_never_see_each_others_seeds() {
     let keys = signing_keys();
-    let seeded = |byte| {
-        part(
-            &import(ML_DSA, OURS, &[(c"seed", &[byte; 32])]).unwrap(),
-            c"pub",
-        )
-    };
+    let seeded = |byte| part(&import(ML_DSA, OURS, &[(c"seed", &[byte; 32])]).unwrap(), c"pub");
     thread::scope(|scope| {
         for byte in 0..8 {
             let (keys, expected) = (&keys, seeded(byte));
@@ -52,19 +47,10 @@ fn every_operation_fits_the_stack_of_an_asynchronous_job() {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a new mapping, changed within its bounds.
         unsafe {
-            let stack = libc::mmap(
-                ptr::null_mut(),
-                GUARD_BYTES + bytes,
-                libc::PROT_NONE,
-                flags,
-                -1,
-                0,
-            )
-            .add(GUARD_BYTES);
-            assert_eq!(
-                libc::mprotect(stack, bytes, libc::PROT_READ | libc::PROT_WRITE),
-                0
-            );
+            let stack =
+                libc::mmap(ptr::null_mut(), GUARD_BYTES + bytes, libc::PROT_NONE, flags, -1, 0)
+                    .add(GUARD_BYTES);
+            assert_eq!(libc::mprotect(stack, bytes, libc::PROT_READ | libc::PROT_WRITE), 0);
             stack
         }
     }
@@ -72,10 +58,7 @@ fn every_operation_fits_the_stack_of_an_asynchronous_job() {
     extern "C" fn body() -> c_int {
         exercise(&signing_keys());
         let key = generate(FALCON, OURS);
-        let parts = [
-            (c"priv", &part(&key, c"priv")[..]),
-            (c"pub", &part(&key, c"pub")),
-        ];
+        let parts = [(c"priv", &part(&key, c"priv")[..]), (c"pub", &part(&key, c"pub"))];
         (import(FALCON, OURS, &parts).is_ok() && ossl_glue::in_async_job()).into()
     }
 
@@ -99,10 +82,9 @@ fn every_operation_fits_the_stack_of_an_asynchronous_job() {
 
 #[test]
 fn the_algorithms_setting_withholds_everything_else() {
-    for (setting, served) in [
-        ("falcon512", &[FALCON][..]),
-        ("ml-kem-768, ML-DSA-65", &[ML_KEM, ML_DSA]),
-    ] {
+    for (setting, served) in
+        [("falcon512", &[FALCON][..]), ("ml-kem-768, ML-DSA-65", &[ML_KEM, ML_DSA])]
+    {
         let library = load(&format!("algorithms = {setting}")).unwrap();
         for name in [ML_KEM, HYBRID, ML_DSA, FALCON] {
             assert_eq!(

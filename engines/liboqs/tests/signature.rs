@@ -20,19 +20,13 @@ fn ml_dsa_signatures_verify_in_both_directions_whoever_made_the_key() {
 fn the_same_seed_context_and_coins_give_the_default_providers_bytes() {
     for round in 0..20 {
         let (context, entropy) = (vec![round; usize::from(round) * 13], [!round; 32]);
-        for coins in [
-            Param::int(c"deterministic", &1),
-            Param::octets(c"test-entropy", &entropy),
-        ] {
+        for coins in [Param::int(c"deterministic", &1), Param::octets(c"test-entropy", &entropy)] {
             let [ours, theirs] = [OURS, DEFAULT].map(|query| {
                 let key = LIBRARY
                     .generate(ML_DSA, query, &[Param::octets(c"seed", &[round; 32])])
                     .unwrap();
                 let params = [coins, Param::octets(c"context-string", &context)];
-                (
-                    part(&key, c"priv"),
-                    sign(&key, query, &params, b"message").unwrap(),
-                )
+                (part(&key, c"priv"), sign(&key, query, &params, b"message").unwrap())
             });
             assert_eq!(ours, theirs);
         }
@@ -41,10 +35,7 @@ fn the_same_seed_context_and_coins_give_the_default_providers_bytes() {
 
 #[test]
 fn a_signature_holds_only_under_its_own_context_string() {
-    let (key, context) = (
-        generate(ML_DSA, OURS),
-        [Param::octets(c"context-string", &[1; 255])],
-    );
+    let (key, context) = (generate(ML_DSA, OURS), [Param::octets(c"context-string", &[1; 255])]);
     let signature = sign(&key, OURS, &context, b"message").unwrap();
     assert!(verify(&key, OURS, &context, b"message", &signature));
     assert!(!verify(&key, OURS, &[], b"message", &signature));
@@ -70,55 +61,30 @@ fn no_damaged_cut_or_extended_signature_verifies() {
                 !verify(&key, OURS, &[], b"message", &flipped(&signature, index)),
                 "byte {index}"
             );
-            assert!(
-                !verify(&key, OURS, &[], b"message", &signature[..index]),
-                "{index} bytes"
-            );
+            assert!(!verify(&key, OURS, &[], b"message", &signature[..index]), "{index} bytes");
         }
-        assert!(!verify(
-            &key,
-            OURS,
-            &[],
-            b"message",
-            &[&signature[..], &[1]].concat()
-        ));
+        assert!(!verify(&key, OURS, &[], b"message", &[&signature[..], &[1]].concat()));
     }
 }
 
 #[test]
 fn options_that_liboqs_cannot_honour_are_refused_and_not_ignored() {
     let [ml_dsa, falcon] = signing_keys();
-    assert_refused(
-        sign(&ml_dsa, OURS, &[Param::int(c"mu", &1)], &[0; 64]),
-        "whole messages only",
-    );
+    assert_refused(sign(&ml_dsa, OURS, &[Param::int(c"mu", &1)], &[0; 64]), "whole messages only");
     assert_refused(
         sign(&ml_dsa, OURS, &[Param::int(c"message-encoding", &0)], b""),
         "whole messages only",
     );
     assert_refused(
-        sign(
-            &ml_dsa,
-            OURS,
-            &[Param::octets(c"context-string", &[0; 256])],
-            b"",
-        ),
+        sign(&ml_dsa, OURS, &[Param::octets(c"context-string", &[0; 256])], b""),
         "at most 255",
     );
     assert_refused(
-        sign(
-            &falcon,
-            OURS,
-            &[Param::octets(c"context-string", b"x")],
-            b"",
-        ),
+        sign(&falcon, OURS, &[Param::octets(c"context-string", b"x")], b""),
         "no context string",
     );
     for key in [ml_dsa, falcon] {
-        assert_refused(
-            key.signer(OURS, Some(c"SHA256"), &[]),
-            "leave out the digest",
-        );
+        assert_refused(key.signer(OURS, Some(c"SHA256"), &[]), "leave out the digest");
     }
 }
 
@@ -132,18 +98,10 @@ fn short_buffers_wrong_lengths_and_a_missing_private_key_are_refused() {
         );
         let (public, private) = (part(&key, c"pub"), part(&key, c"priv"));
         assert_refused(
-            sign(
-                &import(name, OURS, &[(c"pub", &public)]).unwrap(),
-                OURS,
-                &[],
-                b"",
-            ),
+            sign(&import(name, OURS, &[(c"pub", &public)]).unwrap(), OURS, &[], b""),
             "needs a private key",
         );
-        assert_refused(
-            import(name, OURS, &[(c"pub", &public[1..])]),
-            "bytes instead of",
-        );
+        assert_refused(import(name, OURS, &[(c"pub", &public[1..])]), "bytes instead of");
         assert_refused(
             import(name, OURS, &[(c"pub", &public), (c"priv", &private[1..])]),
             "bytes instead of",
@@ -156,17 +114,8 @@ fn an_ml_dsa_private_key_without_its_seed_signs_unless_it_is_damaged() {
     let key = generate(ML_DSA, DEFAULT);
     let private = part(&key, c"priv");
     let bare = import(ML_DSA, OURS, &[(c"priv", &private)]).unwrap();
-    assert!(verify(
-        &key,
-        DEFAULT,
-        &[],
-        b"message",
-        &sign(&bare, OURS, &[], b"message").unwrap()
-    ));
-    assert_refused(
-        import(ML_DSA, OURS, &[(c"priv", &flipped(&private, 0))]),
-        "could not import",
-    );
+    assert!(verify(&key, DEFAULT, &[], b"message", &sign(&bare, OURS, &[], b"message").unwrap()));
+    assert_refused(import(ML_DSA, OURS, &[(c"priv", &flipped(&private, 0))]), "could not import");
     assert_refused(
         import(ML_DSA, OURS, &[(c"priv", &private), (c"seed", &[0; 32])]),
         "do not belong together",
@@ -177,22 +126,10 @@ fn an_ml_dsa_private_key_without_its_seed_signs_unless_it_is_damaged() {
 fn every_generated_falcon_key_passes_the_checks_on_import() {
     for _ in 0..100 {
         let key = generate(FALCON, OURS);
-        let copy = import(
-            FALCON,
-            OURS,
-            &[
-                (c"priv", &part(&key, c"priv")),
-                (c"pub", &part(&key, c"pub")),
-            ],
-        )
-        .unwrap();
-        assert!(verify(
-            &key,
-            OURS,
-            &[],
-            b"message",
-            &sign(&copy, OURS, &[], b"message").unwrap()
-        ));
+        let copy =
+            import(FALCON, OURS, &[(c"priv", &part(&key, c"priv")), (c"pub", &part(&key, c"pub"))])
+                .unwrap();
+        assert!(verify(&key, OURS, &[], b"message", &sign(&copy, OURS, &[], b"message").unwrap()));
     }
 }
 
@@ -212,16 +149,10 @@ fn a_damaged_falcon_key_is_refused_before_liboqs_can_loop_on_it() {
         pair(&private, &part(&generate(FALCON, OURS), c"pub")),
         "not that of its public key",
     );
-    assert_refused(
-        import(FALCON, OURS, &[(c"priv", &private)]),
-        "give the Falcon-512 public key",
-    );
+    assert_refused(import(FALCON, OURS, &[(c"priv", &private)]), "give the Falcon-512 public key");
 
     let above_modulus = [&[public[0], 0xff], &public[2..]].concat();
     for damaged in [flipped(&public, 0), above_modulus] {
-        assert_refused(
-            import(FALCON, OURS, &[(c"pub", &damaged)]),
-            "public key is damaged",
-        );
+        assert_refused(import(FALCON, OURS, &[(c"pub", &damaged)]), "public key is damaged");
     }
 }

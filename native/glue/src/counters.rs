@@ -15,10 +15,7 @@ use crate::error::{Error, Reason, Result};
 const NAME_BYTES: usize = 56;
 /// Each name has a slot, and so a cache line, for each CPU up to this many.
 const SHARDS: usize = 32;
-const _: () = assert!(
-    cfg!(target_endian = "little"),
-    "the counts are added to in place"
-);
+const _: () = assert!(cfg!(target_endian = "little"), "the counts are added to in place");
 
 /// Named counts in a shared mapping, which stay exact across threads and forks.
 #[derive(Default)]
@@ -50,10 +47,7 @@ impl Counters {
 
     /// The mapping lasts as long as the process, so make one `Counters` and keep it.
     pub fn create(folder: &Path, module: &str, names: &[&str]) -> io::Result<Self> {
-        if names.is_empty()
-            || names
-                .iter()
-                .any(|name| name.len() > NAME_BYTES || !name.is_ascii())
+        if names.is_empty() || names.iter().any(|name| name.len() > NAME_BYTES || !name.is_ascii())
         {
             return Err(io::Error::new(
                 ErrorKind::InvalidInput,
@@ -68,14 +62,7 @@ impl Counters {
         let (access, descriptor) = (libc::PROT_READ | libc::PROT_WRITE, file.as_raw_fd());
         // SAFETY: a new mapping of a file of this length, at an address of the kernel's choice.
         let start = unsafe {
-            libc::mmap(
-                ptr::null_mut(),
-                contents.len(),
-                access,
-                libc::MAP_SHARED,
-                descriptor,
-                0,
-            )
+            libc::mmap(ptr::null_mut(), contents.len(), access, libc::MAP_SHARED, descriptor, 0)
         };
         if start == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
@@ -92,9 +79,7 @@ impl Counters {
             let names = self.slots.len() / SHARDS;
             // SAFETY: no arguments. On failure it returns -1, which picks a shard like any other.
             let shard = unsafe { libc::sched_getcpu() } as usize % SHARDS;
-            self.slots[shard * names..][..names][index]
-                .count
-                .fetch_add(amount, Ordering::Relaxed);
+            self.slots[shard * names..][..names][index].count.fetch_add(amount, Ordering::Relaxed);
         }
     }
 }

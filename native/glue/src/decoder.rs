@@ -52,11 +52,8 @@ unsafe extern "C" fn decode<K: KeyFiles, const PRIVATE: bool>(
         let Some(der) = read_sequence(&unsafe { provider.bio(core_bio)? }) else {
             return Ok(true);
         };
-        let found = if PRIVATE {
-            der::read_private(K::OID, &der)
-        } else {
-            der::read_public(K::OID, &der)
-        };
+        let found =
+            if PRIVATE { der::read_private(K::OID, &der) } else { der::read_public(K::OID, &der) };
         let key = match found {
             Found::Key(contents) if PRIVATE => K::from_private_file(&provider.library, contents)?,
             Found::Key(contents) => K::from_public(&provider.library, contents)?,
@@ -76,10 +73,7 @@ pub(crate) fn hand_over<K: Key>(
     receive: Callback,
     receiver: *mut c_void,
 ) -> bool {
-    let handle = Handle {
-        provider,
-        key: Some(Arc::new(key)),
-    };
+    let handle = Handle { provider, key: Some(Arc::new(key)) };
     // SAFETY: a handle is two pointers with no padding, and outlives the call below.
     let reference =
         unsafe { slice::from_raw_parts(ptr::from_ref(&handle).cast(), size_of_val(&handle)) };
@@ -101,11 +95,7 @@ pub(crate) extern "C" fn export<K: Key, const PRIVATE: bool>(
     receive: Callback,
     receiver: *mut c_void,
 ) -> c_int {
-    let selection = if PRIVATE {
-        Selection::KEY_PAIR
-    } else {
-        Selection::PUBLIC
-    };
+    let selection = if PRIVATE { Selection::KEY_PAIR } else { Selection::PUBLIC };
     if size == size_of::<Handle<K>>() {
         keymgmt::export(reference, selection, receive, receiver)
     } else {

@@ -21,17 +21,11 @@ pub enum Found<'a> {
 
 pub fn write_private(oid: &[u8], key: &[u8]) -> Secret {
     let field = element(OCTET_STRING, &[&element(OCTET_STRING, &[key])]);
-    element(
-        SEQUENCE,
-        &[&element(INTEGER, &[&[0]]), &algorithm(oid), &field],
-    )
+    element(SEQUENCE, &[&element(INTEGER, &[&[0]]), &algorithm(oid), &field])
 }
 
 pub fn write_public(oid: &[u8], key: &[u8]) -> Secret {
-    element(
-        SEQUENCE,
-        &[&algorithm(oid), &element(BIT_STRING, &[&[0], key])],
-    )
+    element(SEQUENCE, &[&algorithm(oid), &element(BIT_STRING, &[&[0], key])])
 }
 
 /// Attributes and the optional public key, which may follow the private key, are passed over.
@@ -108,10 +102,7 @@ fn element(tag: u8, parts: &[&[u8]]) -> Secret {
     let length: usize = parts.iter().map(|part| part.len()).sum();
     // Sized once: growing would leave a copy behind that is never wiped.
     let mut der = Secret::new(Vec::with_capacity(length + 4));
-    match u16::try_from(length)
-        .expect("a key is under 64 KB")
-        .to_be_bytes()
-    {
+    match u16::try_from(length).expect("a key is under 64 KB").to_be_bytes() {
         [0, short @ 0..=0x7f] => der.extend([tag, short]),
         [0, long] => der.extend([tag, 0x81, long]),
         [high, low] => der.extend([tag, 0x82, high, low]),
@@ -130,28 +121,16 @@ mod tests {
     fn keys_of_every_length_form_read_back() {
         for length in (0..300).chain([4000]) {
             let key = vec![7; length];
-            assert_eq!(
-                read_private(OID, &write_private(OID, &key)),
-                Found::Key(&key)
-            );
+            assert_eq!(read_private(OID, &write_private(OID, &key)), Found::Key(&key));
             assert_eq!(read_public(OID, &write_public(OID, &key)), Found::Key(&key));
         }
     }
 
     #[test]
     fn another_algorithm_or_structure_is_left_to_other_decoders() {
-        assert_eq!(
-            read_public(&[0x2b], &write_public(OID, &[1])),
-            Found::SomethingElse
-        );
-        assert_eq!(
-            read_public(OID, &write_private(OID, &[1])),
-            Found::SomethingElse
-        );
-        assert_eq!(
-            read_private(OID, &write_public(OID, &[1])),
-            Found::SomethingElse
-        );
+        assert_eq!(read_public(&[0x2b], &write_public(OID, &[1])), Found::SomethingElse);
+        assert_eq!(read_public(OID, &write_private(OID, &[1])), Found::SomethingElse);
+        assert_eq!(read_private(OID, &write_public(OID, &[1])), Found::SomethingElse);
     }
 
     #[test]
@@ -164,10 +143,7 @@ mod tests {
         for bit in 0..8 * (der.len() - key.len()) {
             let mut changed = der.to_vec();
             changed[bit / 8] ^= 1 << (bit % 8);
-            assert!(
-                !matches!(read_public(OID, &changed), Found::Key(_)),
-                "bit {bit}"
-            );
+            assert!(!matches!(read_public(OID, &changed), Found::Key(_)), "bit {bit}");
         }
     }
 }

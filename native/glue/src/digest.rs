@@ -74,10 +74,6 @@ extern "C" fn describe<D: Digest>(mut requests: Requests) -> c_int {
 }
 
 extern "C" fn fields() -> *const Param<'static> {
-    const FIELDS: &[Param] = &[
-        Param::int(c"size", &0),
-        Param::int(c"blocksize", &0),
-        Param::END,
-    ];
+    const FIELDS: &[Param] = &[Param::int(c"size", &0), Param::int(c"blocksize", &0), Param::END];
     table(FIELDS)
 }

@@ -18,34 +18,13 @@ use crate::provider::Provider;
 /// Each encoder, with the properties that say what it writes.
 pub(crate) fn all<K: KeyFiles>() -> [(&'static str, Vec<Dispatch>); 7] {
     [
-        (
-            "output=der,structure=PrivateKeyInfo",
-            functions::<K, true, false, false>(),
-        ),
-        (
-            "output=pem,structure=PrivateKeyInfo",
-            functions::<K, true, true, false>(),
-        ),
-        (
-            "output=der,structure=EncryptedPrivateKeyInfo",
-            functions::<K, true, false, true>(),
-        ),
-        (
-            "output=pem,structure=EncryptedPrivateKeyInfo",
-            functions::<K, true, true, true>(),
-        ),
-        (
-            "output=der,structure=SubjectPublicKeyInfo",
-            functions::<K, false, false, false>(),
-        ),
-        (
-            "output=pem,structure=SubjectPublicKeyInfo",
-            functions::<K, false, true, false>(),
-        ),
-        (
-            "output=text",
-            dispatch![1 => new, 2 => free::<Encoder>, 11 => print::<K>],
-        ),
+        ("output=der,structure=PrivateKeyInfo", functions::<K, true, false, false>()),
+        ("output=pem,structure=PrivateKeyInfo", functions::<K, true, true, false>()),
+        ("output=der,structure=EncryptedPrivateKeyInfo", functions::<K, true, false, true>()),
+        ("output=pem,structure=EncryptedPrivateKeyInfo", functions::<K, true, true, true>()),
+        ("output=der,structure=SubjectPublicKeyInfo", functions::<K, false, false, false>()),
+        ("output=pem,structure=SubjectPublicKeyInfo", functions::<K, false, true, false>()),
+        ("output=text", dispatch![1 => new, 2 => free::<Encoder>, 11 => print::<K>]),
     ]
 }
 
@@ -71,10 +50,7 @@ struct Encoder {
 type Ask = extern "C" fn(*mut u8, usize, &mut usize, *const Param, *mut c_void) -> c_int;
 
 extern "C" fn new(provider: &'static Provider) -> Box<Encoder> {
-    Box::new(Encoder {
-        provider,
-        cipher: None,
-    })
+    Box::new(Encoder { provider, cipher: None })
 }
 
 extern "C" fn configure(encoder: &mut Encoder, params: Params) -> c_int {
@@ -108,25 +84,15 @@ unsafe extern "C" fn encode<
     answer(|| {
         let key = key_of(handle)?;
         let (label, der) = match PRIVATE {
-            true => (
-                c"PRIVATE KEY",
-                der::write_private(K::OID, &key.to_private_file()?),
-            ),
-            false => (
-                c"PUBLIC KEY",
-                der::write_public(K::OID, &key.bytes().public),
-            ),
+            true => (c"PRIVATE KEY", der::write_private(K::OID, &key.to_private_file()?)),
+            false => (c"PUBLIC KEY", der::write_public(K::OID, &key.bytes().public)),
         };
         // SAFETY: OpenSSL passes a live core BIO.
         let bio = unsafe { encoder.provider.bio(core_bio)? };
         Ok(match &encoder.cipher {
             Some(cipher) if PRIVATE => {
                 let encrypted = encrypt(encoder.provider, &der, cipher, &passphrase(ask, asker)?)?;
-                let write = if PEM {
-                    ffi::PEM_write_bio_PKCS8
-                } else {
-                    ffi::i2d_PKCS8_bio
-                };
+                let write = if PEM { ffi::PEM_write_bio_PKCS8 } else { ffi::i2d_PKCS8_bio };
                 // SAFETY: both objects are live.
                 unsafe { write(bio.0, encrypted.0) > 0 }
             }
@@ -161,11 +127,7 @@ unsafe extern "C" fn print<K: KeyFiles>(
     answer(|| {
         let key = key_of(handle)?.bytes();
         let private = key.private().ok().filter(|_| selection.private());
-        let kind = if private.is_some() {
-            "Private"
-        } else {
-            "Public"
-        };
+        let kind = if private.is_some() { "Private" } else { "Public" };
         // Sized once: growing would leave a copy behind that is never wiped.
         let room = 4 * (key.public.len() + private.map_or(0, <[u8]>::len)) + 256;
         let mut text = Zeroizing::new(String::with_capacity(room));
@@ -193,13 +155,7 @@ fn key_of<K>(handle: Option<&Handle<K>>) -> Result<&K> {
 fn passphrase(ask: Option<Ask>, asker: *mut c_void) -> Result<Zeroizing<Vec<u8>>> {
     let (mut passphrase, mut length) = (Zeroizing::new(vec![0; 1024]), 0);
     if ask.is_none_or(|ask| {
-        ask(
-            passphrase.as_mut_ptr(),
-            passphrase.len(),
-            &mut length,
-            ptr::null(),
-            asker,
-        ) != 1
+        ask(passphrase.as_mut_ptr(), passphrase.len(), &mut length, ptr::null(), asker) != 1
     }) {
         return Err(Error::new(
             Reason::InvalidData,
@@ -212,12 +168,7 @@ fn passphrase(ask: Option<Ask>, asker: *mut c_void) -> Result<Zeroizing<Vec<u8>>
 
 fn encrypt(provider: &Provider, der: &[u8], cipher: &CStr, passphrase: &[u8]) -> Result<Owned> {
     const PBES2: c_int = -1;
-    let failed = || {
-        Error::new(
-            Reason::Failed,
-            format!("cannot encrypt the key with {cipher:?}"),
-        )
-    };
+    let failed = || Error::new(Reason::Failed, format!("cannot encrypt the key with {cipher:?}"));
     let library = provider.library.pointer();
     // SAFETY: each buffer has the length that is passed, and each object gets its own destructor.
     unsafe {

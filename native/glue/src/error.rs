@@ -32,11 +32,7 @@ pub enum Reason {
 impl Error {
     #[track_caller]
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self {
-            reason,
-            message: message.into(),
-            location: Location::caller(),
-        }
+        Self { reason, message: message.into(), location: Location::caller() }
     }
 
     pub fn reason(&self) -> Reason {
@@ -77,10 +73,7 @@ pub fn expect_length<'a, const N: usize>(
 ) -> Result<&'a [u8; N]> {
     match bytes.try_into() {
         Ok(array) => Ok(array),
-        Err(_) => Err(Error::new(
-            reason,
-            format!("{what} is {N} bytes long, not {}", bytes.len()),
-        )),
+        Err(_) => Err(Error::new(reason, format!("{what} is {N} bytes long, not {}", bytes.len()))),
     }
 }
 

@@ -96,12 +96,8 @@ impl Library {
     pub(crate) unsafe fn child(handle: *const c_void, core: *const Dispatch) -> Result<Self> {
         // SAFETY: the caller's promise; the new context is ours to free.
         unsafe {
-            own(
-                ffi::OSSL_LIB_CTX_new_child(handle, core),
-                ffi::OSSL_LIB_CTX_free,
-                "start",
-            )
-            .map(Self)
+            own(ffi::OSSL_LIB_CTX_new_child(handle, core), ffi::OSSL_LIB_CTX_free, "start")
+                .map(Self)
         }
     }
 
@@ -114,13 +110,7 @@ impl Library {
         let (mut start, length) = (der.as_ptr(), der.len() as c_long);
         // SAFETY: the buffer has the length that is passed; the key is ours to free.
         let key = unsafe {
-            let key = read(
-                null_mut(),
-                &mut start,
-                length,
-                self.pointer(),
-                query.as_ptr(),
-            );
+            let key = read(null_mut(), &mut start, length, self.pointer(), query.as_ptr());
             own(key, ffi::EVP_PKEY_free, "read the key")?
         };
         Ok(Pkey { key, library: self })
@@ -195,9 +185,7 @@ impl Pkey<'_> {
     /// The longest signature, ciphertext or shared secret.
     pub fn max_output_bytes(&self) -> usize {
         // SAFETY: a live key.
-        unsafe { ffi::EVP_PKEY_get_size(self.key.0) }
-            .try_into()
-            .unwrap_or(0)
+        unsafe { ffi::EVP_PKEY_get_size(self.key.0) }.try_into().unwrap_or(0)
     }
 }
 
@@ -228,12 +216,9 @@ pub fn take_errors() -> String {
             if code == 0 {
                 return lines;
             }
-            for text in [
-                ffi::ERR_reason_error_string(code),
-                c": ".as_ptr(),
-                details,
-                c"\n".as_ptr(),
-            ] {
+            for text in
+                [ffi::ERR_reason_error_string(code), c": ".as_ptr(), details, c"\n".as_ptr()]
+            {
                 if !text.is_null() {
                     lines += &CStr::from_ptr(text).to_string_lossy();
                 }
@@ -250,11 +235,7 @@ unsafe fn own(object: Object, free: unsafe extern "C" fn(Object), what: &str) ->
 }
 
 fn check(status: c_int, what: &str) -> Result<()> {
-    if status > 0 {
-        Ok(())
-    } else {
-        Err(failure(what))
-    }
+    if status > 0 { Ok(()) } else { Err(failure(what)) }
 }
 
 fn failure(what: &str) -> Error {

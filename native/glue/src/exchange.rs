@@ -38,20 +38,12 @@ struct Operation<K> {
 
 impl<K> Clone for Operation<K> {
     fn clone(&self) -> Self {
-        Self {
-            library: self.library,
-            key: self.key.clone(),
-            peer: self.peer.clone(),
-        }
+        Self { library: self.library, key: self.key.clone(), peer: self.peer.clone() }
     }
 }
 
 extern "C" fn new<K>(provider: &'static Provider) -> Box<Operation<K>> {
-    Box::new(Operation {
-        library: &provider.library,
-        key: None,
-        peer: None,
-    })
+    Box::new(Operation { library: &provider.library, key: None, peer: None })
 }
 
 extern "C" fn begin<K: Key>(operation: &mut Operation<K>, key: Option<&Handle<K>>) -> c_int {

@@ -54,23 +54,13 @@ struct Operation<K: Kem> {
 
 impl<K: Kem> Clone for Operation<K> {
     fn clone(&self) -> Self {
-        Self {
-            library: self.library,
-            key: self.key.clone(),
-            options: self.options.clone(),
-        }
+        Self { library: self.library, key: self.key.clone(), options: self.options.clone() }
     }
 }
 
 extern "C" fn new<K: Kem>(provider: &'static Provider) -> Option<Box<Operation<K>>> {
     let library = &provider.library;
-    guard(|| {
-        Ok(Box::new(Operation {
-            library,
-            key: None,
-            options: K::Options::default(),
-        }))
-    })
+    guard(|| Ok(Box::new(Operation { library, key: None, options: K::Options::default() })))
 }
 
 extern "C" fn begin<K: Kem>(
@@ -113,12 +103,7 @@ unsafe extern "C" fn encapsulate<K: Kem>(
             )
         };
         present(&operation.key)?
-            .encapsulate(
-                operation.library,
-                &mut operation.options,
-                ciphertext,
-                secret,
-            )
+            .encapsulate(operation.library, &mut operation.options, ciphertext, secret)
             .inspect_err(|_| secret.zeroize())
     })
 }
@@ -137,10 +122,7 @@ unsafe extern "C" fn decapsulate<K: Kem>(
         }
         // SAFETY: on entry each length is that of its buffer.
         let (ciphertext, secret) = unsafe {
-            (
-                ffi::input(ciphertext, length),
-                ffi::output(secret, room, K::SECRET_BYTES)?,
-            )
+            (ffi::input(ciphertext, length), ffi::output(secret, room, K::SECRET_BYTES)?)
         };
         if ciphertext.len() != K::CIPHERTEXT_BYTES {
             let message = format!(

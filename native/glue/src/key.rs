@@ -101,24 +101,13 @@ impl Selection {
 
 impl KeyBytes {
     pub fn public_only(public: &[u8]) -> Self {
-        Self {
-            public: public.to_vec(),
-            private: None,
-            seed: None,
-        }
+        Self { public: public.to_vec(), private: None, seed: None }
     }
 
     pub fn private(&self) -> Result<&[u8]> {
-        let missing = || {
-            Error::new(
-                Reason::MissingKey,
-                "this needs a private key, not a public one",
-            )
-        };
-        self.private
-            .as_ref()
-            .map(|private| private.as_slice())
-            .ok_or_else(missing)
+        let missing =
+            || Error::new(Reason::MissingKey, "this needs a private key, not a public one");
+        self.private.as_ref().map(|private| private.as_slice()).ok_or_else(missing)
     }
 
     fn parts(&self, selection: Selection) -> impl Iterator<Item = (&'static CStr, &[u8])> {
@@ -159,11 +148,7 @@ impl<K: RawKey> Key for K {
 
     fn import(library: &Library, selection: Selection, params: Params) -> Result<Self> {
         let secret = |name| {
-            if selection.private() {
-                params.octets(name)
-            } else {
-                Ok(None)
-            }
+            if selection.private() { params.octets(name) } else { Ok(None) }
         };
         let (seed, private, public) = (secret(c"seed")?, secret(c"priv")?, params.octets(c"pub")?);
         let key: K = match (seed, private, public) {
@@ -187,10 +172,7 @@ impl<K: RawKey> Key for K {
     }
 
     fn export(&self, selection: Selection) -> Vec<Param<'_>> {
-        self.bytes()
-            .parts(selection)
-            .map(|(name, value)| Param::octets(name, value))
-            .collect()
+        self.bytes().parts(selection).map(|(name, value)| Param::octets(name, value)).collect()
     }
 
     fn describe(key: Option<&Self>, requests: &mut Requests) -> Result<()> {
@@ -203,9 +185,7 @@ impl<K: RawKey> Key for K {
             return Ok(());
         };
         requests.octets(c"encoded-pub-key", &bytes.public)?;
-        bytes
-            .parts(Selection::KEY_PAIR)
-            .try_for_each(|(name, value)| requests.octets(name, value))
+        bytes.parts(Selection::KEY_PAIR).try_for_each(|(name, value)| requests.octets(name, value))
     }
 
     fn public(&self) -> &[u8] {
@@ -218,12 +198,7 @@ impl<K: RawKey> Key for K {
 }
 
 pub(crate) fn first_name<K: Key>() -> String {
-    K::NAMES
-        .to_string_lossy()
-        .split(':')
-        .next()
-        .unwrap_or_default()
-        .to_owned()
+    K::NAMES.to_string_lossy().split(':').next().unwrap_or_default().to_owned()
 }
 
 fn agrees(given: Option<&[u8]>, own: &[u8]) -> bool {

@@ -52,10 +52,7 @@ impl<K: Key> Handle<K> {
 
     fn fill(&mut self, make: impl FnOnce() -> Result<K>) -> Result<()> {
         if self.key.is_some() {
-            return Err(Error::new(
-                Reason::NotSupported,
-                "a key cannot be changed once it is set",
-            ));
+            return Err(Error::new(Reason::NotSupported, "a key cannot be changed once it is set"));
         }
         self.key = Some(Arc::new(make()?));
         Ok(())
@@ -63,8 +60,7 @@ impl<K: Key> Handle<K> {
 }
 
 pub(crate) fn present<K>(key: &Option<Arc<K>>) -> Result<&Arc<K>> {
-    key.as_ref()
-        .ok_or_else(|| Error::new(Reason::MissingKey, "the key is empty"))
+    key.as_ref().ok_or_else(|| Error::new(Reason::MissingKey, "the key is empty"))
 }
 
 struct Generation<K: Key> {
@@ -74,10 +70,7 @@ struct Generation<K: Key> {
 }
 
 extern "C" fn new<K>(provider: &'static Provider) -> Box<Handle<K>> {
-    Box::new(Handle {
-        provider,
-        key: None,
-    })
+    Box::new(Handle { provider, key: None })
 }
 
 extern "C" fn begin_generation<K: Key>(
@@ -88,11 +81,7 @@ extern "C" fn begin_generation<K: Key>(
     guard(|| {
         let mut settings = K::Generation::default();
         K::configure_generation(&mut settings, params)?;
-        Ok(Box::new(Generation {
-            provider,
-            selection,
-            settings,
-        }))
+        Ok(Box::new(Generation { provider, selection, settings }))
     })
 }
 
@@ -120,12 +109,8 @@ extern "C" fn generate<K: Key>(generation: &Generation<K>) -> Option<Box<Handle<
 
 /// The reference is a handle that this provider's decoder lends for the length of the call.
 extern "C" fn load<K>(reference: &Handle<K>, size: usize) -> Option<Box<Handle<K>>> {
-    (size == size_of::<Handle<K>>()).then(|| {
-        Box::new(Handle {
-            provider: reference.provider,
-            key: reference.key.clone(),
-        })
-    })
+    (size == size_of::<Handle<K>>())
+        .then(|| Box::new(Handle { provider: reference.provider, key: reference.key.clone() }))
 }
 
 extern "C" fn describe<K: Key>(handle: &Handle<K>, mut requests: Requests) -> c_int {
@@ -188,11 +173,8 @@ pub(crate) extern "C" fn export<K: Key>(
     receiver: *mut c_void,
 ) -> c_int {
     answer(|| {
-        let parts = if selection.any_key() {
-            present(&handle.key)?.export(selection)
-        } else {
-            vec![]
-        };
+        let parts =
+            if selection.any_key() { present(&handle.key)?.export(selection) } else { vec![] };
         Ok(receive(terminated(&parts).as_ptr(), receiver) != 0)
     })
 }

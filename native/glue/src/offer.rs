@@ -67,12 +67,7 @@ impl Offer {
     }
 
     pub fn key_manager<K: Key>(&mut self, properties: &str) -> &mut Self {
-        self.add(
-            K::NAMES,
-            Operation::KeyManager,
-            properties,
-            keymgmt::functions::<K>(),
-        )
+        self.add(K::NAMES, Operation::KeyManager, properties, keymgmt::functions::<K>())
     }
 
     pub fn kem<K: Kem>(&mut self, properties: &str) -> &mut Self {
@@ -80,12 +75,7 @@ impl Offer {
     }
 
     pub fn key_exchange<K: KeyExchange>(&mut self, properties: &str) -> &mut Self {
-        self.add(
-            K::NAMES,
-            Operation::KeyExchange,
-            properties,
-            exchange::functions::<K>(),
-        )
+        self.add(K::NAMES, Operation::KeyExchange, properties, exchange::functions::<K>())
     }
 
     pub fn signature<K: Signature>(&mut self, properties: &str) -> &mut Self {
@@ -100,12 +90,7 @@ impl Offer {
     /// Encoders and decoders. An algorithm that OpenSSL knows needs none: it lends its own.
     pub fn key_files<K: KeyFiles>(&mut self, properties: &str) -> &mut Self {
         for (form, functions) in encoder::all::<K>() {
-            self.add(
-                K::NAMES,
-                Operation::Encoder,
-                &format!("{properties},{form}"),
-                functions,
-            );
+            self.add(K::NAMES, Operation::Encoder, &format!("{properties},{form}"), functions);
         }
         let reads = |structure| format!("{properties},input=der,structure={structure}");
         self.add(
@@ -126,30 +111,15 @@ impl Offer {
     pub fn key_references<K: KeyReference>(&mut self, properties: &str) -> &mut Self {
         if !mem::replace(&mut self.reads_references, true) {
             let reads_pem = format!("{properties},input=pem");
-            self.add(
-                c"DER",
-                Operation::Decoder,
-                &reads_pem,
-                reference::pem_functions(),
-            );
+            self.add(c"DER", Operation::Decoder, &reads_pem, reference::pem_functions());
         }
         let structure = reference::STRUCTURE.to_string_lossy();
         let reads_der = format!("{properties},input=der,structure={structure}");
-        self.add(
-            K::NAMES,
-            Operation::Decoder,
-            &reads_der,
-            reference::functions::<K>(),
-        )
+        self.add(K::NAMES, Operation::Decoder, &reads_der, reference::functions::<K>())
     }
 
     pub fn digest<D: Digest>(&mut self, properties: &str) -> &mut Self {
-        self.add(
-            D::NAMES,
-            Operation::Digest,
-            properties,
-            digest::functions::<D>(),
-        )
+        self.add(D::NAMES, Operation::Digest, properties, digest::functions::<D>())
     }
 
     /// Declares the scheme to libssl, and its OID to the certificate code.
@@ -159,10 +129,7 @@ impl Offer {
     }
 
     pub(crate) fn algorithms(&self, operation: c_int) -> *const Algorithm {
-        let table = self
-            .tables
-            .iter()
-            .find(|(kind, _)| *kind as c_int == operation);
+        let table = self.tables.iter().find(|(kind, _)| *kind as c_int == operation);
         table.map_or(ptr::null(), |(_, table)| table.as_ptr())
     }
 

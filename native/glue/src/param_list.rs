@@ -37,12 +37,7 @@ impl ParamList {
     pub fn params(&self) -> Vec<Param<'_>> {
         let param = |entry: &Entry| {
             let value = entry.value();
-            Param::new(
-                entry.name.as_ptr(),
-                entry.data_type,
-                value.as_ptr(),
-                value.len(),
-            )
+            Param::new(entry.name.as_ptr(), entry.data_type, value.as_ptr(), value.len())
         };
         self.0.iter().map(param).collect()
     }
@@ -73,9 +68,7 @@ impl ParamList {
     pub fn big_endian(&self, name: &CStr) -> Option<Secret> {
         let reversed = self.value(name, OSSL_PARAM_UNSIGNED_INTEGER)?;
         let length = reversed.iter().rposition(|byte| *byte != 0)? + 1;
-        Some(Secret::new(
-            reversed[..length].iter().rev().copied().collect(),
-        ))
+        Some(Secret::new(reversed[..length].iter().rev().copied().collect()))
     }
 
     fn value(&self, name: &CStr, data_type: c_uint) -> Option<&[u8]> {

@@ -36,40 +36,20 @@ impl<'a> Param<'a> {
     pub const END: Self = Self::new(ptr::null(), 0, ptr::null(), 0);
 
     pub const fn octets(key: &'static CStr, value: &'a [u8]) -> Self {
-        Self::new(
-            key.as_ptr(),
-            OSSL_PARAM_OCTET_STRING,
-            value.as_ptr(),
-            value.len(),
-        )
+        Self::new(key.as_ptr(), OSSL_PARAM_OCTET_STRING, value.as_ptr(), value.len())
     }
 
     pub const fn text(key: &'static CStr, value: &'a CStr) -> Self {
-        Self::new(
-            key.as_ptr(),
-            OSSL_PARAM_UTF8_STRING,
-            value.as_ptr().cast(),
-            value.count_bytes(),
-        )
+        Self::new(key.as_ptr(), OSSL_PARAM_UTF8_STRING, value.as_ptr().cast(), value.count_bytes())
     }
 
     pub const fn int(key: &'static CStr, value: &'a c_int) -> Self {
-        Self::new(
-            key.as_ptr(),
-            OSSL_PARAM_INTEGER,
-            ptr::from_ref(value).cast(),
-            size_of::<c_int>(),
-        )
+        Self::new(key.as_ptr(), OSSL_PARAM_INTEGER, ptr::from_ref(value).cast(), size_of::<c_int>())
     }
 
     /// An unsigned integer of any size, in the machine's byte order.
     pub const fn unsigned(key: &'static CStr, value: &'a [u8]) -> Self {
-        Self::new(
-            key.as_ptr(),
-            OSSL_PARAM_UNSIGNED_INTEGER,
-            value.as_ptr(),
-            value.len(),
-        )
+        Self::new(key.as_ptr(), OSSL_PARAM_UNSIGNED_INTEGER, value.as_ptr(), value.len())
     }
 
     pub(crate) const fn text_pointer(key: &'static CStr, place: *mut *const c_char) -> Self {
@@ -83,14 +63,7 @@ impl<'a> Param<'a> {
         data_size: usize,
     ) -> Self {
         let data = data.cast_mut().cast();
-        Self {
-            key,
-            data_type,
-            data,
-            data_size,
-            return_size: usize::MAX,
-            value: PhantomData,
-        }
+        Self { key, data_type, data, data_size, return_size: usize::MAX, value: PhantomData }
     }
 }
 
@@ -106,9 +79,7 @@ impl<'a> Params<'a> {
 
     pub fn text(self, key: &CStr) -> Result<Option<&'a str>> {
         let text = |bytes| std::str::from_utf8(bytes).map_err(|_| wrong_type(key));
-        self.bytes(key, OSSL_PARAM_UTF8_STRING)?
-            .map(text)
-            .transpose()
+        self.bytes(key, OSSL_PARAM_UTF8_STRING)?.map(text).transpose()
     }
 
     pub fn int(self, key: &CStr) -> Result<Option<c_int>> {
@@ -132,9 +103,7 @@ impl<'a> Params<'a> {
         match self.find(key).map(|param| unsafe { &*param }) {
             Some(param) if param.data_type != data_type => Err(wrong_type(key)),
             // SAFETY: a parameter of these types points to `data_size` bytes.
-            Some(param) => Ok(Some(unsafe {
-                ffi::input(param.data.cast(), param.data_size)
-            })),
+            Some(param) => Ok(Some(unsafe { ffi::input(param.data.cast(), param.data_size) })),
             None => Ok(None),
         }
     }
@@ -144,20 +113,9 @@ impl<'a> Params<'a> {
         // SAFETY: each entry has a terminated name and points to `data_size` bytes, or else, being
         // of a pointer type, is left out.
         self.entries().filter_map(|param| unsafe {
-            let Param {
-                key,
-                data_type,
-                data,
-                data_size,
-                ..
-            } = *param;
-            (data_type <= OSSL_PARAM_OCTET_STRING).then(|| {
-                (
-                    CStr::from_ptr(key),
-                    data_type,
-                    ffi::input(data.cast(), data_size),
-                )
-            })
+            let Param { key, data_type, data, data_size, .. } = *param;
+            (data_type <= OSSL_PARAM_OCTET_STRING)
+                .then(|| (CStr::from_ptr(key), data_type, ffi::input(data.cast(), data_size)))
         })
     }
 
@@ -168,11 +126,9 @@ impl<'a> Params<'a> {
     }
 
     fn entries(self) -> impl Iterator<Item = *const Param<'a>> {
-        iter::successors((!self.0.is_null()).then_some(self.0), |param| {
-            Some(param.wrapping_add(1))
-        })
-        // SAFETY: the array is terminated, and the walk stops at its terminator.
-        .take_while(|param| !unsafe { (**param).key }.is_null())
+        iter::successors((!self.0.is_null()).then_some(self.0), |param| Some(param.wrapping_add(1)))
+            // SAFETY: the array is terminated, and the walk stops at its terminator.
+            .take_while(|param| !unsafe { (**param).key }.is_null())
     }
 }
 
@@ -186,24 +142,18 @@ impl<'a> Requests<'a> {
 
     pub fn text(&mut self, key: &CStr, value: &CStr) -> Result<()> {
         // SAFETY: as in `octets`.
-        self.set(key, |param| unsafe {
-            ffi::OSSL_PARAM_set_utf8_string(param, value.as_ptr())
-        })
+        self.set(key, |param| unsafe { ffi::OSSL_PARAM_set_utf8_string(param, value.as_ptr()) })
     }
 
     pub fn int(&mut self, key: &CStr, value: c_int) -> Result<()> {
         // SAFETY: as in `octets`.
-        self.set(key, |param| unsafe {
-            ffi::OSSL_PARAM_set_int(param, value)
-        })
+        self.set(key, |param| unsafe { ffi::OSSL_PARAM_set_int(param, value) })
     }
 
     /// The caller keeps the pointer, so `value` has to last as long as the provider.
     pub(crate) fn text_pointer(&mut self, key: &CStr, value: &CStr) -> Result<()> {
         // SAFETY: as in `octets`.
-        self.set(key, |param| unsafe {
-            ffi::OSSL_PARAM_set_utf8_ptr(param, value.as_ptr())
-        })
+        self.set(key, |param| unsafe { ffi::OSSL_PARAM_set_utf8_ptr(param, value.as_ptr()) })
     }
 
     fn set(&mut self, key: &CStr, write: impl FnOnce(*mut Param<'a>) -> c_int) -> Result<()> {
@@ -228,8 +178,5 @@ pub(crate) fn terminated<'a>(list: &[Param<'a>]) -> Vec<Param<'a>> {
 }
 
 fn wrong_type(key: &CStr) -> Error {
-    Error::new(
-        Reason::InvalidData,
-        format!("the parameter {key:?} has the wrong type or size"),
-    )
+    Error::new(Reason::InvalidData, format!("the parameter {key:?} has the wrong type or size"))
 }

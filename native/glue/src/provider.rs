@@ -54,17 +54,11 @@ pub unsafe fn initialise(
     context: &mut *mut c_void,
 ) -> c_int {
     status(|| {
-        let core = Core {
-            handle,
-            functions: core,
-        };
+        let core = Core { handle, functions: core };
         // OpenSSL drops the errors of a provider that fails to load and carries on without it.
         let offer =
             set_up(&core).inspect_err(|error| eprintln!("cannot load a provider: {error}"))?;
-        offer
-            .tls_schemes
-            .iter()
-            .try_for_each(|scheme| core.register(scheme))?;
+        offer.tls_schemes.iter().try_for_each(|scheme| core.register(scheme))?;
         let provider = Box::new(Provider {
             // SAFETY: the caller's promise.
             library: unsafe { Library::child(handle, core.functions)? },
@@ -115,27 +109,17 @@ impl Core {
             create(self.handle, oid, name, name) != 0
                 && add_signature(self.handle, oid, c"".as_ptr(), oid) != 0
         };
-        let failed = || {
-            Error::new(
-                Reason::Failed,
-                format!("cannot register the OID {:?}", scheme.oid),
-            )
-        };
+        let failed =
+            || Error::new(Reason::Failed, format!("cannot register the OID {:?}", scheme.oid));
         registered.then_some(()).ok_or_else(failed)
     }
 
     fn function(&self, id: c_int) -> Result<*const ()> {
         // SAFETY: the table is terminated, and the walk stops at its terminator.
         let entries = (0..).map(|index| unsafe { &*self.functions.add(index) });
-        let found = entries
-            .take_while(|entry| entry.id != 0)
-            .find(|entry| entry.id == id);
-        let missing = || {
-            Error::new(
-                Reason::NotSupported,
-                "this OpenSSL is too old: use 3.5 or newer",
-            )
-        };
+        let found = entries.take_while(|entry| entry.id != 0).find(|entry| entry.id == id);
+        let missing =
+            || Error::new(Reason::NotSupported, "this OpenSSL is too old: use 3.5 or newer");
         found.map(|entry| entry.function).ok_or_else(missing)
     }
 }
@@ -146,10 +130,7 @@ impl Provider {
     pub unsafe fn bio(&self, core_bio: Object) -> Result<Owned> {
         // SAFETY: the caller's promise; the new BIO is ours to free.
         unsafe {
-            Owned::new(
-                ffi::BIO_new_from_core_bio(self.library.pointer(), core_bio),
-                ffi::BIO_vfree,
-            )
+            Owned::new(ffi::BIO_new_from_core_bio(self.library.pointer(), core_bio), ffi::BIO_vfree)
         }
         .ok_or_else(|| Error::new(Reason::Failed, "cannot open the key's file"))
     }
@@ -206,8 +187,6 @@ extern "C" fn capabilities(
         receive(params.as_ptr(), receiver) != 0
     };
     // libssl gives up on a provider that reports failure for a capability it merely lacks.
-    let asked = kind
-        .get()
-        .is_some_and(|kind| kind.to_bytes().eq_ignore_ascii_case(b"TLS-SIGALG"));
+    let asked = kind.get().is_some_and(|kind| kind.to_bytes().eq_ignore_ascii_case(b"TLS-SIGALG"));
     (!asked || provider.offer.tls_schemes.iter().all(declare)).into()
 }

@@ -73,10 +73,7 @@ unsafe extern "C" fn decode<K: KeyReference>(
     answer(|| {
         // SAFETY: OpenSSL passes a live core BIO.
         let der = decoder::read_sequence(&unsafe { provider.bio(core_bio)? });
-        let Some(public) = der
-            .as_ref()
-            .and_then(|der| der::read_reference(K::OID, der))
-        else {
+        let Some(public) = der.as_ref().and_then(|der| der::read_reference(K::OID, der)) else {
             return Ok(true);
         };
         let key = K::from_reference(&provider.library, public)?;

@@ -54,10 +54,7 @@ pub enum Input<'a> {
 impl Input<'_> {
     /// Refuses a digest, for a scheme that signs the message itself.
     pub fn without_digest(self, scheme: &str) -> Result<()> {
-        let Self::Message {
-            digest: Some(digest),
-        } = self
-        else {
+        let Self::Message { digest: Some(digest) } = self else {
             return Ok(());
         };
         let message = format!("{scheme} signs the message itself: leave out the digest {digest:?}");
@@ -207,10 +204,7 @@ unsafe extern "C" fn sign<K: Signature>(
         if !signature.is_null() {
             // SAFETY: each length is that of its buffer.
             let (input, signature) = unsafe {
-                (
-                    ffi::input(input, input_length),
-                    ffi::output(signature, room, *length)?,
-                )
+                (ffi::input(input, input_length), ffi::output(signature, room, *length)?)
             };
             *length = key.sign(operation.library, operation.options()?, input, signature)?;
         }
@@ -226,16 +220,7 @@ unsafe extern "C" fn sign_gathered<K: Signature>(
 ) -> c_int {
     let message = &operation.gathered;
     // SAFETY: the caller's buffer, and a vector with its own length.
-    unsafe {
-        sign(
-            operation,
-            signature,
-            length,
-            room,
-            message.as_ptr(),
-            message.len(),
-        )
-    }
+    unsafe { sign(operation, signature, length, room, message.as_ptr(), message.len()) }
 }
 
 unsafe extern "C" fn verify<K: Signature>(
@@ -246,12 +231,8 @@ unsafe extern "C" fn verify<K: Signature>(
     input_length: usize,
 ) -> c_int {
     // SAFETY: each length is that of its buffer.
-    let (input, signature) = unsafe {
-        (
-            ffi::input(input, input_length),
-            ffi::input(signature, length),
-        )
-    };
+    let (input, signature) =
+        unsafe { (ffi::input(input, input_length), ffi::input(signature, length)) };
     answer(|| {
         present(&operation.key)?.verify(operation.library, operation.options()?, input, signature)
     })
@@ -264,15 +245,7 @@ unsafe extern "C" fn verify_gathered<K: Signature>(
 ) -> c_int {
     let message = &operation.gathered;
     // SAFETY: the caller's buffer, and a vector with its own length.
-    unsafe {
-        verify(
-            operation,
-            signature,
-            length,
-            message.as_ptr(),
-            message.len(),
-        )
-    }
+    unsafe { verify(operation, signature, length, message.as_ptr(), message.len()) }
 }
 
 fn not_begun() -> Error {

@@ -22,19 +22,14 @@ fn counts_stay_exact_across_threads_and_forks() {
     assert_eq!(unsafe { libc::waitpid(child, &mut 0, 0) }, child);
     counters.add(1, 7);
 
-    assert_eq!(
-        sums(&folder),
-        [("X25519".into(), 500_000), ("batches".into(), 7)].into()
-    );
+    assert_eq!(sums(&folder), [("X25519".into(), 500_000), ("batches".into(), 7)].into());
 }
 
 #[test]
 fn two_modules_with_one_name_and_process_id_do_not_overwrite_each_other() {
     let folder = folder("twice");
     for amount in [1, 2] {
-        Counters::create(&folder, "test", &["RSA-2048"])
-            .unwrap()
-            .add(0, amount);
+        Counters::create(&folder, "test", &["RSA-2048"]).unwrap().add(0, amount);
     }
     assert_eq!(sums(&folder)["RSA-2048"], 3);
 }
@@ -57,9 +52,7 @@ fn sums(folder: &Path) -> BTreeMap<String, u64> {
         let path = entry.unwrap().path();
         assert_eq!(path.extension().unwrap(), "counters");
         for slot in fs::read(path).unwrap().chunks(64) {
-            let name = String::from_utf8_lossy(&slot[..56])
-                .trim_end_matches('\0')
-                .to_owned();
+            let name = String::from_utf8_lossy(&slot[..56]).trim_end_matches('\0').to_owned();
             *sums.entry(name).or_default() += u64::from_le_bytes(slot[56..].try_into().unwrap());
         }
     }

@@ -20,9 +20,7 @@ ossl_glue::provider!(set_up);
 fn set_up(core: &Core) -> Result<Offer> {
     let properties = core.setting(c"properties")?.unwrap_or_default();
     let mut offer = Offer::new("example", "1", "");
-    offer
-        .key_manager::<Curve>(&properties)
-        .key_exchange::<Curve>(&properties);
+    offer.key_manager::<Curve>(&properties).key_exchange::<Curve>(&properties);
     Ok(offer)
 }
 
@@ -30,36 +28,20 @@ struct Curve(KeyBytes);
 
 impl RawKey for Curve {
     const NAMES: &'static CStr = c"X25519:1.3.101.110";
-    const SIZES: Sizes = Sizes {
-        bits: 253,
-        security_bits: 128,
-        max_output_bytes: 32,
-    };
+    const SIZES: Sizes = Sizes { bits: 253, security_bits: 128, max_output_bytes: 32 };
 
     fn generate(library: &Library, _: Option<&[u8]>) -> Result<Self> {
-        Self::from_private(
-            library,
-            &library.generate(X25519, DEFAULT, &[])?.octets(c"priv")?,
-            None,
-        )
+        Self::from_private(library, &library.generate(X25519, DEFAULT, &[])?.octets(c"priv")?, None)
     }
 
     fn from_public(_: &Library, public: &[u8]) -> Result<Self> {
-        Ok(Self(KeyBytes::public_only(expect_length::<32>(
-            Reason::InvalidKey,
-            "a share",
-            public,
-        )?)))
+        Ok(Self(KeyBytes::public_only(expect_length::<32>(Reason::InvalidKey, "a share", public)?)))
     }
 
     fn from_private(library: &Library, private: &[u8], _: Option<&[u8]>) -> Result<Self> {
         let key = library.import(X25519, DEFAULT, &[Param::octets(c"priv", private)])?;
         let public = key.octets(c"pub")?.to_vec();
-        Ok(Self(KeyBytes {
-            public,
-            private: Some(key.octets(c"priv")?),
-            seed: None,
-        }))
+        Ok(Self(KeyBytes { public, private: Some(key.octets(c"priv")?), seed: None }))
     }
 
     fn bytes(&self) -> &KeyBytes {
@@ -72,11 +54,7 @@ impl KeyExchange for Curve {
 
     fn derive(&self, library: &Library, peer: &Self, secret: &mut [u8]) -> Result<()> {
         assert_ne!(peer.0.public, SHARE_THAT_PANICS);
-        let own = library.import(
-            X25519,
-            DEFAULT,
-            &[Param::octets(c"priv", self.0.private()?)],
-        )?;
+        let own = library.import(X25519, DEFAULT, &[Param::octets(c"priv", self.0.private()?)])?;
         let peer = library.import(X25519, DEFAULT, &[Param::octets(c"pub", &peer.0.public)])?;
         own.key_exchange(DEFAULT, &peer)?.derive(secret).map(drop)
     }
@@ -86,26 +64,15 @@ impl KeyExchange for Curve {
 fn a_key_exchange_agrees_with_the_default_provider_whoever_made_the_keys() {
     let ours = LIBRARY.generate(X25519, EXAMPLE, &[]).unwrap();
     let theirs = LIBRARY.generate(X25519, DEFAULT, &[]).unwrap();
-    assert_eq!(
-        theirs.key_exchange(EXAMPLE, &ours).unwrap().provider(),
-        "example"
-    );
-    assert_eq!(
-        derive(&theirs, EXAMPLE, &ours).unwrap(),
-        derive(&ours, DEFAULT, &theirs).unwrap()
-    );
+    assert_eq!(theirs.key_exchange(EXAMPLE, &ours).unwrap().provider(), "example");
+    assert_eq!(derive(&theirs, EXAMPLE, &ours).unwrap(), derive(&ours, DEFAULT, &theirs).unwrap());
 }
 
 #[test]
 fn a_panic_becomes_an_openssl_error_and_the_provider_carries_on() {
     let own = LIBRARY.generate(X25519, EXAMPLE, &[]).unwrap();
-    let peer = LIBRARY
-        .import(
-            X25519,
-            EXAMPLE,
-            &[Param::octets(c"pub", &SHARE_THAT_PANICS)],
-        )
-        .unwrap();
+    let peer =
+        LIBRARY.import(X25519, EXAMPLE, &[Param::octets(c"pub", &SHARE_THAT_PANICS)]).unwrap();
     assert!(derive(&own, EXAMPLE, &peer).is_err());
     assert!(take_errors().contains("the provider panicked"));
     assert!(derive(&own, EXAMPLE, &own).is_ok());
@@ -115,31 +82,20 @@ fn a_panic_becomes_an_openssl_error_and_the_provider_carries_on() {
 fn a_short_buffer_is_refused_and_left_alone() {
     let key = LIBRARY.generate(X25519, EXAMPLE, &[]).unwrap();
     let mut buffer = [7; 32];
-    assert!(
-        key.key_exchange(EXAMPLE, &key)
-            .unwrap()
-            .derive(&mut buffer[..31])
-            .is_err()
-    );
+    assert!(key.key_exchange(EXAMPLE, &key).unwrap().derive(&mut buffer[..31]).is_err());
     assert!(take_errors().contains("needs 32 bytes and the buffer has 31"));
     assert_eq!(buffer, [7; 32]);
 }
 
 #[test]
 fn a_parameter_of_the_wrong_type_is_named() {
-    assert!(
-        LIBRARY
-            .import(X25519, EXAMPLE, &[Param::int(c"pub", &9)])
-            .is_err()
-    );
+    assert!(LIBRARY.import(X25519, EXAMPLE, &[Param::int(c"pub", &9)]).is_err());
     assert!(take_errors().contains("\"pub\" has the wrong type"));
 }
 
 fn derive(own: &Pkey, query: &CStr, peer: &Pkey) -> Result<[u8; 32]> {
     let mut secret = [0; 32];
-    own.key_exchange(query, peer)?
-        .derive(&mut secret)
-        .map(|_| secret)
+    own.key_exchange(query, peer)?.derive(&mut secret).map(|_| secret)
 }
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
@@ -158,11 +114,7 @@ static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
     let library = Library::new().unwrap();
     // SAFETY: a live library, and an entry point of the right type.
     let added = unsafe {
-        OSSL_PROVIDER_add_builtin(
-            library.pointer(),
-            c"example".as_ptr(),
-            OSSL_provider_init as _,
-        )
+        OSSL_PROVIDER_add_builtin(library.pointer(), c"example".as_ptr(), OSSL_provider_init as _)
     };
     assert_eq!(added, 1);
     library.load_config(&config).unwrap();

@@ -51,11 +51,7 @@ pub fn load(module: &'static Module, core: &Core) -> Result<&'static Config, Str
         process::stay_loaded();
         return Ok(CONFIG.get_or_init(|| config));
     };
-    match loaded
-        .asked
-        .iter()
-        .find(|(name, value)| settings.text(name) != *value)
-    {
+    match loaded.asked.iter().find(|(name, value)| settings.text(name) != *value) {
         Some((name, _)) => Err(format!(
             "this process has loaded the module with another `{}`. \
              Use the same settings, or a copy of the module.",
@@ -71,10 +67,7 @@ impl Config {
     }
 
     pub fn warn(&self, message: &str) {
-        let line = format!(
-            "{}, back end {}: {message}\n",
-            self.module, self.backend_name
-        );
+        let line = format!("{}, back end {}: {message}\n", self.module, self.backend_name);
         // A daemon may have no standard error.
         let _ = io::stderr().write_all(line.as_bytes());
     }
@@ -90,15 +83,10 @@ impl Config {
             counted.extend(algorithms.iter().flat_map(|algorithm| algorithm.larger()));
         }
         let count = |name, default, range| {
-            settings
-                .number(name, default, range)
-                .map(|count| count as usize)
+            settings.number(name, default, range).map(|count| count as usize)
         };
-        let time = |name, default| {
-            settings
-                .number(name, default, 1..=HOUR_MS)
-                .map(Duration::from_millis)
-        };
+        let time =
+            |name, default| settings.number(name, default, 1..=HOUR_MS).map(Duration::from_millis);
         let ceiling = |_| settings.number(c"descriptor_ceiling", 0, 0..=1 << 30);
         Ok(Self {
             module: module.name,
@@ -116,10 +104,7 @@ impl Config {
             retry: time(c"retry_ms", 1000)?,
             slots: count(c"slots", 8192, 1..=1 << 20)?,
             pool_size: count(c"pool_size", 1024, 0..=1 << 20)?,
-            descriptor_ceiling: settings
-                .text(c"descriptor_ceiling")
-                .map(ceiling)
-                .transpose()?,
+            descriptor_ceiling: settings.text(c"descriptor_ceiling").map(ceiling).transpose()?,
             check: settings.choice(c"check", &["no", "yes"])? == 1,
             wait_outside_jobs: settings.choice(c"outside_jobs", &["cpu", "wait"])? == 1,
             counts: Counts::new(module.name, choice.name, &counted)?,
@@ -133,22 +118,15 @@ impl Config {
 /// The digest has to be asked for: it would pause a handshake dozens of times.
 fn choose(setting: Option<String>, available: &[Operation]) -> Result<Vec<Algorithm>, String> {
     let mut served = Algorithm::ALL.to_vec();
-    served.retain(|algorithm| {
-        algorithm
-            .needs(available)
-            .iter()
-            .all(|need| available.contains(need))
-    });
+    served
+        .retain(|algorithm| algorithm.needs(available).iter().all(|need| available.contains(need)));
     let Some(setting) = setting else {
         served.retain(|algorithm| *algorithm != Algorithm::Sha256);
         return Ok(served);
     };
     let names: Vec<_> = setting.split([',', ':']).map(str::trim).collect();
     let is = |algorithm: &Algorithm, name: &str| algorithm.name().eq_ignore_ascii_case(name);
-    if let Some(unknown) = names
-        .iter()
-        .find(|name| !served.iter().any(|known| is(known, name)))
-    {
+    if let Some(unknown) = names.iter().find(|name| !served.iter().any(|known| is(known, name))) {
         let known: Vec<_> = served.iter().map(|algorithm| algorithm.name()).collect();
         let known = known.join(", ");
         return Err(format!(
@@ -163,9 +141,7 @@ fn operations(algorithms: &[Algorithm], available: &[Operation]) -> Vec<Operatio
     let hybrid = algorithms.contains(&Algorithm::X25519) && algorithms.contains(&Algorithm::MlKem);
     let wanted = |operation: &&Operation| match operation {
         Operation::HybridEncapsulate => hybrid,
-        _ => algorithms
-            .iter()
-            .any(|algorithm| algorithm.needs(available).contains(operation)),
+        _ => algorithms.iter().any(|algorithm| algorithm.needs(available).contains(operation)),
     };
     available.iter().filter(wanted).copied().collect()
 }

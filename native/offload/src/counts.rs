@@ -59,16 +59,8 @@ pub enum Cause {
 }
 
 /// In the order of [`Cause`].
-const CAUSES: [&str; Cause::PoolEmpty as usize + 1] = [
-    "no_job",
-    "overload",
-    "descriptors",
-    "fault",
-    "timeout",
-    "declined",
-    "options",
-    "pool_empty",
-];
+const CAUSES: [&str; Cause::PoolEmpty as usize + 1] =
+    ["no_job", "overload", "descriptors", "fault", "timeout", "declined", "options", "pool_empty"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Use {

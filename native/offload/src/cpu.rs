@@ -45,23 +45,16 @@ pub fn compute(work: &Work) -> Result<Secret> {
         Operation::MlKemDecapsulate => {
             let (private, ciphertext) = input.split_at(DECAPSULATION_KEY_BYTES);
             let key = ml_kem_import(private)?;
-            filled(32, |secret| {
-                key.decapsulation(DEFAULT)?.decapsulate(ciphertext, secret)
-            })
+            filled(32, |secret| key.decapsulation(DEFAULT)?.decapsulate(ciphertext, secret))
         }
         Operation::HybridEncapsulate => {
             let (public, rest) = input.split_at(ENCAPSULATION_KEY_BYTES);
             let (peer, coins, scalar) = (&rest[..32], &rest[32..64], &rest[64..]);
             let lattice = ml_kem_encapsulate(public, coins)?;
             let (ciphertext, secret) = lattice.split_at(CIPHERTEXT_BYTES);
-            Ok([
-                ciphertext,
-                &x25519_public(scalar)?,
-                secret,
-                &x25519(scalar, peer)?,
-            ]
-            .concat()
-            .into())
+            Ok([ciphertext, &x25519_public(scalar)?, secret, &x25519(scalar, peer)?]
+                .concat()
+                .into())
         }
         Operation::RsaSign => {
             let mut signer = key()?.raw_signer(DEFAULT)?;
@@ -72,23 +65,18 @@ pub fn compute(work: &Work) -> Result<Secret> {
             let (key, (mu, coins)) = (key()?, input.split_at(64));
             let options = [Param::int(c"mu", &1), Param::octets(c"test-entropy", coins)];
             let mut signer = key.signer(DEFAULT, None, &options)?;
-            filled(key.max_output_bytes(), |signature| {
-                signer.sign(mu, signature)
-            })
+            filled(key.max_output_bytes(), |signature| signer.sign(mu, signature))
         }
         Operation::P256Nonce => p256::nonce(input),
         Operation::Sha256 => hash(Digest::Sha256, &[input]).map(Secret::new),
-        Operation::RemoteSign => Err(Error::new(
-            Reason::NotSupported,
-            "only a key server signs remotely",
-        )),
+        Operation::RemoteSign => {
+            Err(Error::new(Reason::NotSupported, "only a key server signs remotely"))
+        }
     }
 }
 
 pub fn x25519_public(scalar: &[u8]) -> Result<Secret> {
-    library()?
-        .import(X25519, DEFAULT, &[Param::octets(c"priv", scalar)])?
-        .octets(c"pub")
+    library()?.import(X25519, DEFAULT, &[Param::octets(c"priv", scalar)])?.octets(c"pub")
 }
 
 /// A peer's key of small order gives zeros, as on any back end: it is the peer's fault, not ours.
@@ -103,9 +91,7 @@ pub fn x25519(scalar: &[u8], peer: &[u8]) -> Result<Secret> {
 }
 
 pub fn ml_kem_keygen(seed: &[u8]) -> Result<Secret> {
-    library()?
-        .generate(ML_KEM, DEFAULT, &[Param::octets(c"seed", seed)])?
-        .octets(c"priv")
+    library()?.generate(ML_KEM, DEFAULT, &[Param::octets(c"seed", seed)])?.octets(c"priv")
 }
 
 /// Checks the key, as FIPS 203 asks.
@@ -129,9 +115,7 @@ pub fn encapsulation_key(private: &[u8]) -> &[u8] {
 pub fn hash(digest: Digest, parts: &[&[u8]]) -> Result<Vec<u8>> {
     static HASHES: [OnceLock<Hash>; 3] = [const { OnceLock::new() }; 3];
     let name = [c"SHA2-256", c"SHA2-384", c"SHA2-512"][digest as usize];
-    let hash = once(&HASHES[digest as usize], || {
-        Hash::fetch(library()?, name, DEFAULT)
-    })?;
+    let hash = once(&HASHES[digest as usize], || Hash::fetch(library()?, name, DEFAULT))?;
     let mut output = vec![0; digest.bytes()];
     hash.hash(parts, &mut output).map(|()| output)
 }

@@ -133,14 +133,8 @@ impl Job {
             true => Some(Descriptor::take(home, queue.descriptor_ceiling)?),
             false => None,
         };
-        let number = descriptor
-            .as_ref()
-            .map_or(-1, |descriptor| descriptor.0.as_raw_fd());
-        let waiter = Box::into_raw(Box::new(Waiter {
-            descriptor,
-            home,
-            slot: None,
-        }));
+        let number = descriptor.as_ref().map_or(-1, |descriptor| descriptor.0.as_raw_fd());
+        let waiter = Box::into_raw(Box::new(Waiter { descriptor, home, slot: None }));
         // SAFETY: the context takes the box and gives it to `clean_up`, or else it is still ours.
         unsafe {
             if ASYNC_WAIT_CTX_set_wait_fd(self.0, &KEY, number, waiter, clean_up) != 1 {
@@ -155,17 +149,10 @@ impl Job {
 impl Waiter {
     /// A result is taken only with its write, which would otherwise wake some later request.
     fn collect(&mut self) -> Option<Outcome> {
-        if self
-            .descriptor
-            .as_ref()
-            .is_some_and(|descriptor| !descriptor.drain())
-        {
+        if self.descriptor.as_ref().is_some_and(|descriptor| !descriptor.drain()) {
             return None;
         }
-        let outcome = self
-            .slot
-            .as_ref()
-            .map_or(Some(Err(Cause::Fault)), |slot| slot.take())?;
+        let outcome = self.slot.as_ref().map_or(Some(Err(Cause::Fault)), |slot| slot.take())?;
         self.slot = None;
         Some(outcome)
     }
@@ -174,11 +161,7 @@ impl Waiter {
 unsafe extern "C" fn clean_up(_: Object, _: *const u8, _: c_int, waiter: *mut Waiter) {
     // SAFETY: the box that `Job::waiter` gave to this context.
     let waiter = unsafe { Box::from_raw(waiter) };
-    let Waiter {
-        descriptor,
-        home,
-        slot,
-    } = *waiter;
+    let Waiter { descriptor, home, slot } = *waiter;
     let write_owed = slot.is_some_and(|slot| {
         config().counts.note(Event::Abandoned);
         slot.abandon()

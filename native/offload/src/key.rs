@@ -29,13 +29,7 @@ pub enum Public {
 
 pub enum Private {
     /// Each is 128 bytes, big-endian, and both primes have 1024 bits. `q_inverse` is q⁻¹ mod p.
-    Rsa {
-        p: Secret,
-        q: Secret,
-        dp: Secret,
-        dq: Secret,
-        q_inverse: Secret,
-    },
+    Rsa { p: Secret, q: Secret, dp: Secret, dq: Secret, q_inverse: Secret },
     /// The 4032 bytes of FIPS 204's skEncode.
     MlDsa65(Secret),
 }
@@ -51,20 +45,13 @@ impl SigningKey {
     pub(crate) fn new(public: Public, private: Option<Private>) -> Arc<Self> {
         static KEYS: AtomicU64 = AtomicU64::new(0);
         let id = KEYS.fetch_add(1, Ordering::Relaxed);
-        Arc::new(Self {
-            id,
-            public,
-            private,
-        })
+        Arc::new(Self { id, public, private })
     }
 }
 
 impl Public {
     pub(crate) fn rsa(parts: &ParamList) -> Option<Self> {
-        let (n, e) = (
-            parts.big_endian(c"n")?.to_vec(),
-            parts.big_endian(c"e")?.to_vec(),
-        );
+        let (n, e) = (parts.big_endian(c"n")?.to_vec(), parts.big_endian(c"e")?.to_vec());
         Some(Self::Rsa { n, e })
     }
 

@@ -113,9 +113,7 @@ impl Digest {
         let (family, bits) = name.split_at_checked(name.len().checked_sub(3)?)?;
         let is = |spelling: &&str| spelling.eq_ignore_ascii_case(family);
         ["SHA", "SHA-", "SHA2-"].into_iter().find(is)?;
-        Self::ALL
-            .into_iter()
-            .find(|digest| bits.parse() == Ok(8 * digest.bytes()))
+        Self::ALL.into_iter().find(|digest| bits.parse() == Ok(8 * digest.bytes()))
     }
 }
 

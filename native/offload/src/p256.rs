@@ -11,11 +11,7 @@ use zeroize::Zeroizing;
 
 use crate::cpu;
 
-impl_modulus!(
-    Order,
-    U256,
-    "ffffffff00000000ffffffffffffffffbce6faada7179e84f3b9cac2fc632551"
-);
+impl_modulus!(Order, U256, "ffffffff00000000ffffffffffffffffbce6faada7179e84f3b9cac2fc632551");
 type Scalar = Residue<Order, { U256::LIMBS }>;
 
 /// Whether 32 big-endian bytes are from 1 to n − 1.
@@ -86,17 +82,12 @@ fn base_multiple(k: &[u8]) -> Result<[u8; 33]> {
         // SAFETY: a library that is never freed, and neither is the group.
         let group =
             unsafe { EC_GROUP_new_by_curve_name_ex(cpu::library()?.pointer(), null(), PRIME256V1) };
-        (!group.is_null())
-            .then_some(Group(group))
-            .ok_or_else(failed)
+        (!group.is_null()).then_some(Group(group)).ok_or_else(failed)
     })?;
     let (mut output, none) = ([0; 33], null_mut());
     // SAFETY: each buffer has the length that is passed, and both objects are freed here.
     let done = unsafe {
-        let (point, k) = (
-            EC_POINT_new(group),
-            BN_bin2bn(k.as_ptr(), k.len() as c_int, none),
-        );
+        let (point, k) = (EC_POINT_new(group), BN_bin2bn(k.as_ptr(), k.len() as c_int, none));
         let done = !point.is_null()
             && !k.is_null()
             && EC_POINT_mul(group, point, k, none, none, none) == 1
@@ -132,27 +123,16 @@ mod tests {
         let s = hex("F7CB1C942D657C41D436C7A1B6E29F65F3E900DBB9AFF4064DC4AB2F843ACDA8");
         let digest = cpu::hash(crate::Digest::Sha256, &[b"sample"]).unwrap();
         let expected = [&[0x30, 70, 2, 33, 0], &r[..], &[2, 33, 0], &s].concat();
-        assert_eq!(
-            signature(&private, &nonce(&k).unwrap(), &digest),
-            Some(expected)
-        );
+        assert_eq!(signature(&private, &nonce(&k).unwrap(), &digest), Some(expected));
     }
 
     #[test]
     fn zero_and_the_order_are_no_scalars_and_give_no_signature() {
         let order = Order::MODULUS.to_be_bytes();
         assert!(!is_scalar(&[0; 32]) && !is_scalar(&order));
-        assert!(is_scalar(
-            &Order::MODULUS.wrapping_sub(&U256::ONE).to_be_bytes()
-        ));
-        assert_eq!(
-            signature(&[1; 32], &[order, [1; 32]].concat(), &[1; 32]),
-            None
-        );
-        assert_eq!(
-            signature(&[1; 32], &[[1; 32], [0; 32]].concat(), &[1; 32]),
-            None
-        );
+        assert!(is_scalar(&Order::MODULUS.wrapping_sub(&U256::ONE).to_be_bytes()));
+        assert_eq!(signature(&[1; 32], &[order, [1; 32]].concat(), &[1; 32]), None);
+        assert_eq!(signature(&[1; 32], &[[1; 32], [0; 32]].concat(), &[1; 32]), None);
     }
 
     #[test]

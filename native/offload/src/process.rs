@@ -43,10 +43,8 @@ fn forgotten_by_forks() -> &'static AtomicPtr<Queue> {
     // SAFETY: a new page of zeros, which is never unmapped; the handler only stores to atomics.
     PLACE.get_or_init(|| unsafe {
         libc::pthread_atfork(None, None, Some(forget));
-        let (access, flags) = (
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-        );
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         let page = libc::mmap(ptr::null_mut(), 1, access, flags, -1, 0);
         if page == libc::MAP_FAILED {
             return Box::leak(Box::default());
@@ -62,10 +60,7 @@ pub fn stay_loaded() {
     unsafe {
         let mut found: libc::Dl_info = mem::zeroed();
         if libc::dladdr(stay_loaded as *const _, &mut found) != 0 {
-            libc::dlopen(
-                found.dli_fname,
-                libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_NODELETE,
-            );
+            libc::dlopen(found.dli_fname, libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
         }
     }
 }
@@ -136,10 +131,7 @@ pub fn sleep_for_ever() -> ! {
 }
 
 pub fn open_file_limit() -> u64 {
-    let mut limit = libc::rlimit {
-        rlim_cur: 1024,
-        rlim_max: 1024,
-    };
+    let mut limit = libc::rlimit { rlim_cur: 1024, rlim_max: 1024 };
     // SAFETY: the structure is ours, and keeps the usual limit on failure.
     unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
     limit.rlim_cur
@@ -154,10 +146,7 @@ pub fn fill_random(mut bytes: &mut [u8]) -> Result<()> {
             Ok(filled) => bytes = &mut bytes[filled..],
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => {
-                return Err(Error::new(
-                    Reason::Failed,
-                    format!("no random bytes: {error}"),
-                ));
+                return Err(Error::new(Reason::Failed, format!("no random bytes: {error}")));
             }
         }
     }

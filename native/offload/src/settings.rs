@@ -52,10 +52,7 @@ impl<'a> Settings<'a> {
     }
 
     pub(crate) fn new(core: &'a Core) -> Self {
-        Self {
-            core,
-            asked: RefCell::default(),
-        }
+        Self { core, asked: RefCell::default() }
     }
 
     pub(crate) fn asked(&self) -> Asked {

@@ -102,9 +102,7 @@ pub fn random_inputs(operation: Operation, count: usize) -> Result<Vec<Secret>> 
     let length = operation.input_bytes().unwrap_or(1);
     let mut random = Secret::new(vec![0; count * length]);
     fill_random(&mut random)?;
-    let valid = random
-        .chunks(length)
-        .filter(|input| is_valid(operation, input));
+    let valid = random.chunks(length).filter(|input| is_valid(operation, input));
     Ok(valid.map(|input| input.to_vec().into()).collect())
 }
 

@@ -14,10 +14,7 @@ use crate::operation::Operation;
 use crate::settings::Settings;
 use crate::{cpu, process};
 
-pub const THREADS: Choice = Choice {
-    name: "threads",
-    configure,
-};
+pub const THREADS: Choice = Choice { name: "threads", configure };
 
 #[derive(Clone, Copy, PartialEq)]
 enum Fault {
@@ -75,9 +72,7 @@ impl Backend for Threads {
         match self.fault {
             Fault::Start => Err("an injected fault at start".into()),
             Fault::HangAtStart => process::sleep_for_ever(),
-            _ => Ok((0..self.threads)
-                .map(|_| Box::new(self.clone()) as _)
-                .collect()),
+            _ => Ok((0..self.threads).map(|_| Box::new(self.clone()) as _).collect()),
         }
     }
 }

@@ -19,11 +19,7 @@ pub struct Kernels<D> {
 
 impl<D> Kernels<D> {
     pub fn new(device: D, streams: usize, gauge: Gauge) -> Self {
-        Self {
-            device,
-            streams,
-            gauge: Arc::new(gauge),
-        }
+        Self { device, streams, gauge: Arc::new(gauge) }
     }
 }
 

@@ -49,9 +49,7 @@ impl Device for Gpu {
 
     fn open(&self, queues: usize, buffer_bytes: usize) -> Result<Vec<DeviceQueue>, String> {
         let context = Arc::new(Context::open(self.index, &self.fatbin, layout::kernels())?);
-        (0..queues)
-            .map(|_| DeviceQueue::new(&context, self.transfer, buffer_bytes))
-            .collect()
+        (0..queues).map(|_| DeviceQueue::new(&context, self.transfer, buffer_bytes)).collect()
     }
 }
 

@@ -19,10 +19,8 @@ impl Device for Emulator {
     type Queue = HostQueue;
 
     fn open(&self, queues: usize, buffer_bytes: usize) -> Result<Vec<HostQueue>, String> {
-        let queue = |index| HostQueue {
-            buffer: Aligned::zeroed(buffer_bytes),
-            seed: (index as u64) << 32,
-        };
+        let queue =
+            |index| HostQueue { buffer: Aligned::zeroed(buffer_bytes), seed: (index as u64) << 32 };
         Ok((0..queues).map(queue).collect())
     }
 }
@@ -53,8 +51,6 @@ impl Queue for HostQueue {
         count: usize,
     ) -> Result<(), String> {
         self.seed += 1;
-        kernel
-            .emulate(key, &mut self.buffer, count, self.seed)
-            .inspect_err(|_| self.buffer.fill(0))
+        kernel.emulate(key, &mut self.buffer, count, self.seed).inspect_err(|_| self.buffer.fill(0))
     }
 }

@@ -42,11 +42,7 @@ struct State {
 
 impl Occupancy {
     pub fn new(streams: usize, now: Instant) -> Self {
-        let state = Mutex::new(State {
-            working: 0,
-            full: 0,
-            since: now,
-        });
+        let state = Mutex::new(State { working: 0, full: 0, since: now });
         Self { streams, state }
     }
 

@@ -143,11 +143,7 @@ impl Aligned {
     pub fn zeroed(length: usize) -> Self {
         let bytes = Zeroizing::new(vec![0; length + ALIGNMENT]);
         let start = bytes.as_ptr().addr().wrapping_neg() % ALIGNMENT;
-        Self {
-            bytes,
-            start,
-            length,
-        }
+        Self { bytes, start, length }
     }
 
     pub fn copy_of(bytes: &[u8]) -> Self {

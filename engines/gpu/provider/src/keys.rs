@@ -31,10 +31,7 @@ struct Entry<K> {
 
 impl<K> Keys<K> {
     pub fn new() -> Self {
-        Self(Mutex::new(Held {
-            entries: HashMap::new(),
-            swept: Instant::now(),
-        }))
+        Self(Mutex::new(Held { entries: HashMap::new(), swept: Instant::now() }))
     }
 
     /// The device's copy of `owner`, or without one of the kernel's table. `None` if the kernel
@@ -63,10 +60,7 @@ impl<K> Keys<K> {
         if owner.is_some() && copy.is_some() {
             gauge.key_uploaded();
         }
-        let entry = Entry {
-            owner: owner.map(Arc::downgrade),
-            copy: copy.clone(),
-        };
+        let entry = Entry { owner: owner.map(Arc::downgrade), copy: copy.clone() };
         held.entries.insert(name, entry);
         Ok(copy)
     }
@@ -103,16 +97,7 @@ impl<K> Held<K> {
 /// The kernel's `key_input`. A key of another size gives one of another length, which is refused.
 fn key_input(key: &SigningKey) -> Zeroizing<Vec<u8>> {
     Zeroizing::new(match (&key.public, &key.private) {
-        (
-            Public::Rsa { n, e },
-            Some(Private::Rsa {
-                p,
-                q,
-                dp,
-                dq,
-                q_inverse,
-            }),
-        ) => {
+        (Public::Rsa { n, e }, Some(Private::Rsa { p, q, dp, dq, q_inverse })) => {
             let padding = &[0; 16][e.len().min(16)..];
             [&n[..], p, q, dp, dq, q_inverse, padding, e].concat()
         }

@@ -70,10 +70,7 @@ impl Layout {
 /// One system call a batch: the bytes are drawn together, then moved apart from the last down.
 /// What stays behind is where the messages go.
 fn draw_blinding(requests: &mut [u8], request_bytes: usize) -> Result<(), String> {
-    let (count, each) = (
-        requests.len() / request_bytes,
-        request_bytes - RSA_MESSAGE_BYTES,
-    );
+    let (count, each) = (requests.len() / request_bytes, request_bytes - RSA_MESSAGE_BYTES);
     if let Err(error) = getrandom::fill(&mut requests[..count * each]) {
         requests.fill(0);
         return Err(format!("no randomness to blind RSA with: {error}"));

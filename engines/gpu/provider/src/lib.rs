@@ -17,14 +17,8 @@ use offload::{Choice, Module};
 static MODULE: Module = Module {
     name: "gpu",
     backends: &[
-        Choice {
-            name: "cuda",
-            configure: cuda::configure,
-        },
-        Choice {
-            name: "emulated",
-            configure: emulator::configure,
-        },
+        Choice { name: "cuda", configure: cuda::configure },
+        Choice { name: "emulated", configure: emulator::configure },
         offload::THREADS,
     ],
 };

@@ -44,13 +44,7 @@ struct Down {
 
 impl<T> Link<T> {
     pub fn new() -> Self {
-        Self {
-            open: None,
-            down: None,
-            pending: VecDeque::new(),
-            first_id: 1,
-            in_flight: 0,
-        }
+        Self { open: None, down: None, pending: VecDeque::new(), first_id: 1, in_flight: 0 }
     }
 
     pub fn is_down(&self) -> bool {
@@ -191,16 +185,10 @@ impl<T> Link<T> {
         match dial(target) {
             Ok(mut channel) => {
                 // A ping always fits, and the id before the first belongs to no request.
-                let _ = channel.queue(
-                    self.first_id.wrapping_sub(1),
-                    &Message::new(wire::PING, &[]),
-                );
-                self.open = Some(Open {
-                    channel,
-                    watch: None,
-                    proven: false,
-                    heard: Instant::now(),
-                });
+                let _ =
+                    channel.queue(self.first_id.wrapping_sub(1), &Message::new(wire::PING, &[]));
+                self.open =
+                    Some(Open { channel, watch: None, proven: false, heard: Instant::now() });
             }
             Err(error) => self.give_up(&error.to_string(), outcomes),
         }
@@ -217,10 +205,7 @@ impl<T> Link<T> {
 
     fn give_up(&mut self, why: &str, outcomes: &mut impl Outcomes<T>) {
         self.open = None;
-        self.down = Some(Down {
-            why: why.to_owned(),
-            retry: Instant::now() + RETRY_PAUSE,
-        });
+        self.down = Some(Down { why: why.to_owned(), retry: Instant::now() + RETRY_PAUSE });
         while let Some((ticket, _)) = self.remove(self.first_id) {
             outcomes.failed(ticket, why);
         }

@@ -61,23 +61,12 @@ fn ml_kem(library: &Library, rounds: usize) -> Outcome {
 
     let mut operation = key.encapsulation(OURS, &[])?;
     compare("ML-KEM-768 encapsulate", rounds, 100, &mut direct, || {
-        Ok(operation
-            .encapsulate(&mut ciphertext, &mut secret)
-            .map(drop)?)
+        Ok(operation.encapsulate(&mut ciphertext, &mut secret).map(drop)?)
     })?;
-    compare(
-        "ML-KEM-768 encapsulate, with set-up",
-        rounds,
-        100,
-        &mut direct,
-        || {
-            let share = library.import(c"ML-KEM-768", OURS, &[Param::octets(c"pub", &public)])?;
-            Ok(share
-                .encapsulation(OURS, &[])?
-                .encapsulate(&mut ciphertext, &mut secret)
-                .map(drop)?)
-        },
-    )?;
+    compare("ML-KEM-768 encapsulate, with set-up", rounds, 100, &mut direct, || {
+        let share = library.import(c"ML-KEM-768", OURS, &[Param::octets(c"pub", &public)])?;
+        Ok(share.encapsulation(OURS, &[])?.encapsulate(&mut ciphertext, &mut secret).map(drop)?)
+    })?;
 
     let mut operation = key.decapsulation(OURS)?;
     compare(
@@ -127,18 +116,9 @@ fn signatures(library: &Library, rounds: usize, algorithm: &CStr, oqs_name: &CSt
     compare(&format!("{name} sign"), rounds, 40, &mut direct, || {
         Ok(signer.sign(&MESSAGE, &mut signature).map(drop)?)
     })?;
-    compare(
-        &format!("{name} sign, with set-up"),
-        rounds,
-        40,
-        &mut direct,
-        || {
-            Ok(key
-                .signer(OURS, None, &[])?
-                .sign(&MESSAGE, &mut signature)
-                .map(drop)?)
-        },
-    )?;
+    compare(&format!("{name} sign, with set-up"), rounds, 40, &mut direct, || {
+        Ok(key.signer(OURS, None, &[])?.sign(&MESSAGE, &mut signature).map(drop)?)
+    })?;
 
     let (signature, mut verifier) = (&direct_signature[..length], key.verifier(OURS, None, &[])?);
     compare(
@@ -188,17 +168,12 @@ fn compare(
 }
 
 fn cpu_ns() -> i64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: a clock that Linux always has, and room for its value.
     unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
     time.tv_sec * 1_000_000_000 + time.tv_nsec
 }
 
 fn check(status: OQS_STATUS) -> Outcome {
-    matches!(status, OQS_STATUS::OQS_SUCCESS)
-        .then_some(())
-        .ok_or_else(|| "liboqs failed".into())
+    matches!(status, OQS_STATUS::OQS_SUCCESS).then_some(()).ok_or_else(|| "liboqs failed".into())
 }

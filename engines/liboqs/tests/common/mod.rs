@@ -23,20 +23,14 @@ pub const FALCON: &CStr = c"falcon512";
 pub static LIBRARY: LazyLock<Library> = LazyLock::new(|| load("").unwrap());
 
 pub fn module() -> PathBuf {
-    env::current_exe()
-        .unwrap()
-        .with_file_name("libliboqs_provider.so")
+    env::current_exe().unwrap().with_file_name("libliboqs_provider.so")
 }
 
 /// `settings` are further lines of the provider's section.
 pub fn load(settings: &str) -> Result<Library> {
     static LOADS: AtomicU32 = AtomicU32::new(0);
     let module = module();
-    let name = format!(
-        "{}-{}.cnf",
-        process::id(),
-        LOADS.fetch_add(1, Ordering::Relaxed)
-    );
+    let name = format!("{}-{}.cnf", process::id(), LOADS.fetch_add(1, Ordering::Relaxed));
     let config = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     let text = format!(
         "openssl_conf = init\nconfig_diagnostics = 1\n[init]\nproviders = all\n\
@@ -59,10 +53,7 @@ pub fn import(
     query: &CStr,
     parts: &[(&'static CStr, &[u8])],
 ) -> Result<Pkey<'static>> {
-    let params: Vec<_> = parts
-        .iter()
-        .map(|(part, bytes)| Param::octets(part, bytes))
-        .collect();
+    let params: Vec<_> = parts.iter().map(|(part, bytes)| Param::octets(part, bytes)).collect();
     LIBRARY.import(name, query, &params)
 }
 
@@ -76,28 +67,21 @@ pub fn encapsulate(key: &Pkey, query: &CStr, params: &[Param]) -> Result<(Vec<u8
     let mut operation = key.encapsulation(query, params)?;
     assert_done_by(query, &operation.provider());
     let lengths = operation.encapsulate(&mut ciphertext, &mut secret)?;
-    Ok((
-        ciphertext[..lengths.0].to_vec(),
-        secret[..lengths.1].to_vec(),
-    ))
+    Ok((ciphertext[..lengths.0].to_vec(), secret[..lengths.1].to_vec()))
 }
 
 pub fn decapsulate(key: &Pkey, query: &CStr, ciphertext: &[u8]) -> Result<Vec<u8>> {
     let mut secret = [0; 64];
     let mut operation = key.decapsulation(query)?;
     assert_done_by(query, &operation.provider());
-    operation
-        .decapsulate(ciphertext, &mut secret)
-        .map(|length| secret[..length].to_vec())
+    operation.decapsulate(ciphertext, &mut secret).map(|length| secret[..length].to_vec())
 }
 
 pub fn sign(key: &Pkey, query: &CStr, params: &[Param], message: &[u8]) -> Result<Vec<u8>> {
     let mut signature = vec![0; key.max_output_bytes()];
     let mut signer = key.signer(query, None, params)?;
     assert_done_by(query, &signer.provider());
-    signer
-        .sign(message, &mut signature)
-        .map(|length| signature[..length].to_vec())
+    signer.sign(message, &mut signature).map(|length| signature[..length].to_vec())
 }
 
 pub fn verify(
@@ -123,13 +107,7 @@ pub fn exercise(signing_keys: &[Pkey]) {
         assert_eq!(decapsulate(&key, OURS, &ciphertext).unwrap(), secret);
     }
     for key in signing_keys {
-        assert!(verify(
-            key,
-            OURS,
-            &[],
-            b"message",
-            &sign(key, OURS, &[], b"message").unwrap()
-        ));
+        assert!(verify(key, OURS, &[], b"message", &sign(key, OURS, &[], b"message").unwrap()));
     }
 }
 
@@ -141,10 +119,7 @@ pub fn signing_keys() -> [Pkey<'static>; 2] {
 #[track_caller]
 pub fn assert_refused<T>(outcome: Result<T>, words: &str) {
     let errors = take_errors();
-    assert!(
-        outcome.is_err(),
-        "accepted, where the error should say {words:?}"
-    );
+    assert!(outcome.is_err(), "accepted, where the error should say {words:?}");
     assert!(errors.contains(words), "{errors:?} should say {words:?}");
 }
 

@@ -11,27 +11,18 @@ use crate::support::{ANY, DEFAULT, Kind, PLAIN, load, try_load, wait_until};
 
 const DIGESTS: [&CStr; 3] = [c"SHA256", c"SHA2-384", c"SHA-512"];
 const KEMS: [&CStr; 2] = [c"ML-KEM-768", c"X25519MLKEM768"];
-const PSS: [Param; 2] = [
-    Param::int(c"pad-mode", &6),
-    Param::text(c"saltlen", c"digest"),
-];
+const PSS: [Param; 2] = [Param::int(c"pad-mode", &6), Param::text(c"saltlen", c"digest")];
 
 fn encapsulate(key: &Pkey) -> offload::glue::Result<(Vec<u8>, Vec<u8>)> {
     let (mut ciphertext, mut secret) = (vec![0; key.max_output_bytes()], vec![0; 64]);
-    let (_, length) = key
-        .encapsulation(ANY, &[])?
-        .encapsulate(&mut ciphertext, &mut secret)?;
+    let (_, length) = key.encapsulation(ANY, &[])?.encapsulate(&mut ciphertext, &mut secret)?;
     secret.truncate(length);
     Ok((ciphertext, secret))
 }
 
 fn decapsulate(key: &Pkey, ciphertext: &[u8]) -> Vec<u8> {
     let mut secret = vec![0; 64];
-    let length = key
-        .decapsulation(ANY)
-        .unwrap()
-        .decapsulate(ciphertext, &mut secret)
-        .unwrap();
+    let length = key.decapsulation(ANY).unwrap().decapsulate(ciphertext, &mut secret).unwrap();
     secret[..length].to_vec()
 }
 
@@ -41,12 +32,7 @@ fn rsa_signs_in_both_paddings_with_each_digest() {
     let key = loaded.key(Kind::Rsa);
     for digest in DIGESTS {
         let ours = in_job(|| Kind::Rsa.sign(&key, Some(digest), &[])).unwrap();
-        assert_eq!(
-            ours,
-            Kind::Rsa
-                .sign(Kind::Rsa.plain(), Some(digest), &[])
-                .unwrap()
-        );
+        assert_eq!(ours, Kind::Rsa.sign(Kind::Rsa.plain(), Some(digest), &[]).unwrap());
         let salted = || in_job(|| Kind::Rsa.sign(&key, Some(digest), &PSS)).unwrap();
         assert_ne!(salted(), salted());
     }
@@ -58,10 +44,7 @@ fn rsa_signs_in_both_paddings_with_each_digest() {
 fn one_context_signs_bare_inputs_of_any_length_that_fits() {
     let loaded = load("");
     for (kind, lengths) in [(Kind::Rsa, [1, 36, 245]), (Kind::P256, [20, 32, 64])] {
-        let (key, mut verifier) = (
-            loaded.key(kind),
-            kind.plain().raw_verifier(DEFAULT).unwrap(),
-        );
+        let (key, mut verifier) = (loaded.key(kind), kind.plain().raw_verifier(DEFAULT).unwrap());
         let mut signer = key.raw_signer(ANY).unwrap();
         for input in lengths.map(|length| vec![0xff; length]) {
             let mut signature = [0; 256];
@@ -90,15 +73,10 @@ fn ecdsa_never_repeats_a_nonce_and_does_not_pause_once_its_pool_is_filled() {
     let loaded = load("pool_size=32 batch_size=8");
     let key = loaded.key(Kind::P256);
     let sign = |digest| in_job(|| Kind::P256.sign(&key, Some(digest), &[])).unwrap();
-    let seen: HashSet<_> = (0..90)
-        .map(|turn| sign(DIGESTS[turn % 3])[4..24].to_vec())
-        .collect();
+    let seen: HashSet<_> = (0..90).map(|turn| sign(DIGESTS[turn % 3])[4..24].to_vec()).collect();
     assert_eq!(seen.len(), 90);
     let [signed, hits, pauses] = loaded.counts(["ECDSA-P256", "pool.hits", "pauses"]);
-    assert!(
-        signed == 90 && hits > 0 && hits + pauses == 90,
-        "{signed} {hits} {pauses}"
-    );
+    assert!(signed == 90 && hits > 0 && hits + pauses == 90, "{signed} {hits} {pauses}");
 }
 
 #[test]
@@ -107,21 +85,13 @@ fn unusual_options_are_honoured_on_the_cpu_and_counted() {
     let (rsa, ml_dsa) = (loaded.key(Kind::Rsa), loaded.key(Kind::MlDsa));
     in_job(|| {
         Kind::Rsa.sign(&rsa, Some(c"SHA3-256"), &[]).unwrap();
-        for option in [
-            Param::int(c"saltlen", &7),
-            Param::text(c"mgf1-digest", c"SHA512"),
-        ] {
-            Kind::Rsa
-                .sign(&rsa, Some(c"SHA256"), &[PSS[0], option])
-                .unwrap();
+        for option in [Param::int(c"saltlen", &7), Param::text(c"mgf1-digest", c"SHA512")] {
+            Kind::Rsa.sign(&rsa, Some(c"SHA256"), &[PSS[0], option]).unwrap();
         }
     });
     let fixed = || in_job(|| Kind::MlDsa.sign(&ml_dsa, None, &[Param::int(c"deterministic", &1)]));
     assert_eq!(fixed().unwrap(), fixed().unwrap());
-    assert_eq!(
-        loaded.counts(["fallback.options", "operations.threads"]),
-        [5, 0]
-    );
+    assert_eq!(loaded.counts(["fallback.options", "operations.threads"]), [5, 0]);
 }
 
 #[test]
@@ -139,11 +109,7 @@ fn keys_of_other_sizes_sign_on_the_cpu_and_leave_no_error() {
 fn our_key_managers_make_and_take_keys_when_openssl_picks_them() {
     let (loaded, ours) = (load(""), c"provider=offload");
     let (bits, curve) = (Param::int(c"bits", &1024), Param::text(c"group", c"P-384"));
-    for (name, params) in [
-        (c"RSA", &[bits][..]),
-        (c"EC", &[curve]),
-        (c"ML-DSA-65", &[]),
-    ] {
+    for (name, params) in [(c"RSA", &[bits][..]), (c"EC", &[curve]), (c"ML-DSA-65", &[])] {
         let key = loaded.library.generate(name, ours, params).unwrap();
         let parts = key.export(Selection::PUBLIC).unwrap();
         let public = loaded.library.import(name, ours, &parts.params()).unwrap();
@@ -174,9 +140,7 @@ fn both_sides_of_each_kem_agree_with_openssl_in_one_pause() {
         for (receiver, sender) in [(&*PLAIN, loaded.library), (loaded.library, &*PLAIN)] {
             let private = receiver.generate(name, ANY, &[]).unwrap();
             let share = private.octets(c"encoded-pub-key").unwrap();
-            let public = sender
-                .import(name, ANY, &[Param::octets(c"pub", &share)])
-                .unwrap();
+            let public = sender.import(name, ANY, &[Param::octets(c"pub", &share)]).unwrap();
             let (ciphertext, secret) = in_job(|| encapsulate(&public)).unwrap();
             assert_eq!(in_job(|| decapsulate(&private, &ciphertext)), secret);
         }
@@ -198,20 +162,14 @@ fn every_fallback_fits_on_the_stack_of_a_job() {
         let key = loaded.key(kind);
         in_job(|| kind.sign(&key, None, &[])).unwrap();
     }
-    assert_eq!(
-        loaded.counts(["fallback.descriptors", "operations.threads"]),
-        [10, 0]
-    );
+    assert_eq!(loaded.counts(["fallback.descriptors", "operations.threads"]), [10, 0]);
 }
 
 #[test]
 fn bad_shares_are_refused_and_are_no_fault_of_the_back_end() {
     let loaded = load("retry_ms=3600000");
-    let import = |name, share: &[u8]| {
-        loaded
-            .library
-            .import(name, ANY, &[Param::octets(c"pub", share)])
-    };
+    let import =
+        |name, share: &[u8]| loaded.library.import(name, ANY, &[Param::octets(c"pub", share)]);
     let (own, zero) = (
         loaded.library.generate(c"X25519", ANY, &[]).unwrap(),
         import(c"X25519", &[0; 32]).unwrap(),
@@ -220,11 +178,9 @@ fn bad_shares_are_refused_and_are_no_fault_of_the_back_end() {
     assert!(take_errors().contains("small order"));
     assert!(in_job(|| encapsulate(&import(KEMS[1], &[0; 1216]).unwrap())).is_err());
     assert!(take_errors().contains("small order"));
-    for (name, share) in [
-        (KEMS[0], &[0xff; 1184][..]),
-        (KEMS[1], &[0xff; 1216]),
-        (KEMS[0], &[0; 9]),
-    ] {
+    for (name, share) in
+        [(KEMS[0], &[0xff; 1184][..]), (KEMS[1], &[0xff; 1216]), (KEMS[0], &[0; 9])]
+    {
         assert!(import(name, share).is_err());
     }
     loaded.exchanges(1);
@@ -239,9 +195,7 @@ fn pooled_keys_are_true_pairs_and_each_is_given_out_once() {
         wait_until(|| {
             let key = loaded.library.generate(name, ANY, &[]).unwrap();
             let (private, public) = (key.octets(c"priv").unwrap(), key.octets(c"pub").unwrap());
-            let again = PLAIN
-                .import(name, DEFAULT, &[Param::octets(c"priv", &private)])
-                .unwrap();
+            let again = PLAIN.import(name, DEFAULT, &[Param::octets(c"priv", &private)]).unwrap();
             assert_eq!(again.octets(c"pub").unwrap(), public);
             assert!(seen.insert(public.to_vec()));
             loaded.count(counter) >= 40
@@ -282,13 +236,9 @@ fn the_digest_is_offered_only_when_asked_for() {
 
 #[test]
 fn a_wrong_setting_stops_the_module_from_loading() {
-    for settings in [
-        "batch_size=0",
-        "deadline_us=soon",
-        "backend=tpu",
-        "algorithms=Falcon-512",
-        "fault=x",
-    ] {
+    for settings in
+        ["batch_size=0", "deadline_us=soon", "backend=tpu", "algorithms=Falcon-512", "fault=x"]
+    {
         assert!(try_load(settings).is_err(), "{settings}");
     }
 }

@@ -10,10 +10,7 @@ fn after_an_error_or_a_panic_the_back_end_is_left_alone() {
     for fault in ["error", "panic"] {
         let loaded = load(&format!("fault={fault} retry_ms=3600000"));
         (0..5).for_each(|_| loaded.exchanges(1));
-        assert_eq!(
-            loaded.counts(["fallback.fault", "pauses", "X25519"]),
-            [5, 1, 0]
-        );
+        assert_eq!(loaded.counts(["fallback.fault", "pauses", "X25519"]), [5, 1, 0]);
     }
 }
 
@@ -35,10 +32,7 @@ fn a_hung_back_end_holds_up_neither_its_batch_nor_those_behind_it() {
     let loaded = load("fault=hang batch_size=2 deadline_us=0 timeout_ms=500 retry_ms=3600000");
     loaded.exchanges(6);
     loaded.exchanges(3);
-    assert_eq!(
-        loaded.counts(["fallback.timeout", "fallback.fault"]),
-        [6, 3]
-    );
+    assert_eq!(loaded.counts(["fallback.timeout", "fallback.fault"]), [6, 3]);
     wait_until(|| loaded.count("slots.returned") + loaded.count("batched") == 6);
 }
 
@@ -49,10 +43,7 @@ fn a_wrong_signature_is_never_released_when_checking() {
         let key = loaded.key(kind);
         in_job(|| kind.sign(&key, None, &[])).unwrap();
         assert_eq!(take_errors(), "");
-        assert_eq!(
-            loaded.counts(["fallback.fault", "operations.threads"]),
-            [1, 0]
-        );
+        assert_eq!(loaded.counts(["fallback.fault", "operations.threads"]), [1, 0]);
     }
 }
 
@@ -69,8 +60,5 @@ fn a_back_end_that_fails_to_start_or_answers_wrongly_there_gets_no_request() {
 fn a_start_that_hangs_is_waited_for_only_once() {
     let loaded = load("fault=hang-at-start start_timeout_ms=500");
     (0..3).for_each(|_| loaded.exchanges(1));
-    assert_eq!(
-        loaded.counts(["fallback.timeout", "fallback.fault"]),
-        [1, 2]
-    );
+    assert_eq!(loaded.counts(["fallback.timeout", "fallback.fault"]), [1, 2]);
 }

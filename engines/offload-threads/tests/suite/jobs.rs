@@ -18,19 +18,14 @@ fn outside_a_job_the_cpu_works_unless_told_to_wait() {
     for (settings, expected) in [("", [1, 0, 0]), ("outside_jobs=wait", [0, 1, 1])] {
         let loaded = load(settings);
         loaded.exchange();
-        assert_eq!(
-            loaded.counts(["fallback.no_job", "X25519", "blocked"]),
-            expected
-        );
+        assert_eq!(loaded.counts(["fallback.no_job", "X25519", "blocked"]), expected);
     }
 }
 
 #[test]
 fn a_callback_is_called_once_and_needs_no_descriptor() {
     let (loaded, calls) = (load(""), AtomicU32::new(0));
-    let mut job = Job::start_with(Some((count_call, calls.as_ptr().cast())), || {
-        loaded.exchange()
-    });
+    let mut job = Job::start_with(Some((count_call, calls.as_ptr().cast())), || loaded.exchange());
     wait_until(|| calls.load(SeqCst) > 0);
     job.resume();
     assert!(!job.paused && calls.load(SeqCst) == 1);
@@ -40,10 +35,7 @@ fn a_callback_is_called_once_and_needs_no_descriptor() {
 #[test]
 fn no_callback_comes_after_its_context_is_freed() {
     let (loaded, calls) = (load("batch_size=2 deadline_us=30000000"), AtomicU32::new(0));
-    drop(Job::start_with(
-        Some((count_call, calls.as_ptr().cast())),
-        || loaded.exchange(),
-    ));
+    drop(Job::start_with(Some((count_call, calls.as_ptr().cast())), || loaded.exchange()));
     loaded.exchanges(1);
     assert_eq!((calls.load(SeqCst), loaded.count("batched")), (0, 1));
 }
@@ -90,12 +82,7 @@ fn a_job_that_is_never_resumed_gives_back_its_slot_and_a_quiet_descriptor() {
 fn a_stale_error_is_gone_by_the_pause() {
     let loaded = load("");
     let job = Job::start(|| {
-        assert!(
-            loaded
-                .library
-                .generate(c"no such algorithm", ANY, &[])
-                .is_err()
-        );
+        assert!(loaded.library.generate(c"no such algorithm", ANY, &[]).is_err());
         loaded.exchange();
     });
     assert!(job.paused);
@@ -114,11 +101,6 @@ fn past_its_slots_the_cpu_works() {
 fn a_descriptor_at_or_above_the_ceiling_is_closed_unseen() {
     let loaded = load("descriptor_ceiling=1");
     loaded.exchanges(2);
-    let names = [
-        "fallback.descriptors",
-        "pauses",
-        "descriptors.opened",
-        "descriptors.closed",
-    ];
+    let names = ["fallback.descriptors", "pauses", "descriptors.opened", "descriptors.closed"];
     assert_eq!(loaded.counts(names), [2, 0, 2, 2]);
 }

@@ -18,11 +18,7 @@ fn alone(body: fn()) {
     command.args(["--exact", thread::current().name().unwrap()]);
     let done = command.env("ALONE", "1").output().unwrap();
     let said = String::from_utf8_lossy(&done.stdout);
-    assert!(
-        done.status.success() && said.contains("1 passed"),
-        "{}: {said}",
-        done.status
-    );
+    assert!(done.status.success() && said.contains("1 passed"), "{}: {said}", done.status);
 }
 
 fn threads() -> usize {
@@ -41,11 +37,7 @@ fn drawn(loaded: &Loaded) -> Vec<String> {
         }
         let signature = in_job(|| Kind::P256.sign(&key, None, &[])).unwrap();
         drawn.push(format!("{:?}", &signature[4..24]));
-        loaded
-            .counts(counters)
-            .iter()
-            .zip(before)
-            .all(|(now, before)| *now >= before + 8)
+        loaded.counts(counters).iter().zip(before).all(|(now, before)| *now >= before + 8)
     });
     drawn
 }
@@ -59,10 +51,7 @@ fn a_fork_starts_its_own_threads_and_shares_no_key_nonce_or_descriptor() {
         let mut all = drawn(&loaded);
         loaded.exchanges(1);
         thread::sleep(Duration::from_millis(300));
-        let (report, opened) = (
-            loaded.folder.join("child"),
-            loaded.count("descriptors.opened"),
-        );
+        let (report, opened) = (loaded.folder.join("child"), loaded.count("descriptors.opened"));
         let child = unsafe { libc::fork() };
         if child == 0 {
             let failed = catch_unwind(AssertUnwindSafe(|| {
@@ -73,16 +62,8 @@ fn a_fork_starts_its_own_threads_and_shares_no_key_nonce_or_descriptor() {
         }
         let mut status = -1;
         unsafe { libc::waitpid(child, &mut status, 0) };
-        assert_eq!(
-            (status, loaded.count("descriptors.opened")),
-            (0, opened + 1)
-        );
-        all.extend(
-            fs::read_to_string(report)
-                .unwrap()
-                .lines()
-                .map(String::from),
-        );
+        assert_eq!((status, loaded.count("descriptors.opened")), (0, opened + 1));
+        all.extend(fs::read_to_string(report).unwrap().lines().map(String::from));
         all.extend(drawn(&loaded));
         assert_eq!(all.iter().collect::<HashSet<_>>().len(), all.len());
     });
@@ -124,9 +105,7 @@ fn a_process_exits_cleanly_while_the_back_end_works() {
 fn a_second_load_must_have_the_settings_of_the_first() {
     let first = load("batch_size=5");
     let source = format!("module = {:?}", first.folder.join("offload.so"));
-    load_in(new_folder(), &source, "batch_size=5")
-        .unwrap()
-        .exchanges(1);
+    load_in(new_folder(), &source, "batch_size=5").unwrap().exchanges(1);
     assert_eq!(first.count("X25519"), 1);
     assert!(load_in(new_folder(), &source, "batch_size=6").is_err());
 }

@@ -40,9 +40,7 @@ impl Pkey<'_> {
 
     pub fn decapsulation(&self, query: &CStr) -> Result<Operation<'_>> {
         // SAFETY: a live context.
-        self.operation(query, |context| unsafe {
-            ffi::EVP_PKEY_decapsulate_init(context, null())
-        })
+        self.operation(query, |context| unsafe { ffi::EVP_PKEY_decapsulate_init(context, null()) })
     }
 
     /// Signs what is given, which for most schemes is a digest.
@@ -53,9 +51,7 @@ impl Pkey<'_> {
 
     pub fn raw_verifier(&self, query: &CStr) -> Result<Operation<'_>> {
         // SAFETY: a live context.
-        self.operation(query, |context| unsafe {
-            ffi::EVP_PKEY_verify_init(context)
-        })
+        self.operation(query, |context| unsafe { ffi::EVP_PKEY_verify_init(context) })
     }
 
     pub fn signer(
@@ -87,10 +83,7 @@ impl Pkey<'_> {
                 ffi::EVP_PKEY_CTX_new_from_pkey(self.library.pointer(), self.key.0, query.as_ptr());
             own(context, ffi::EVP_PKEY_CTX_free, "use the key")?
         };
-        check(begin(context.0), "use the key").map(|()| Operation {
-            context,
-            key: PhantomData,
-        })
+        check(begin(context.0), "use the key").map(|()| Operation { context, key: PhantomData })
     }
 
     fn begin_signature(
@@ -100,16 +93,9 @@ impl Pkey<'_> {
         digest: Option<&CStr>,
         params: &[Param],
     ) -> Result<Signer<'_>> {
-        let begin = if sign {
-            ffi::EVP_DigestSignInit_ex
-        } else {
-            ffi::EVP_DigestVerifyInit_ex
-        };
-        let (digest, library, params) = (
-            ffi::optional(digest),
-            self.library.pointer(),
-            terminated(params),
-        );
+        let begin = if sign { ffi::EVP_DigestSignInit_ex } else { ffi::EVP_DigestVerifyInit_ex };
+        let (digest, library, params) =
+            (ffi::optional(digest), self.library.pointer(), terminated(params));
         // SAFETY: live objects and terminated arguments; the new context is ours to free.
         unsafe {
             let context = own(ffi::EVP_MD_CTX_new(), ffi::EVP_MD_CTX_free, "use the key")?;
@@ -147,13 +133,7 @@ impl Operation<'_> {
         let (start, mut length) = (signature.as_mut_ptr(), signature.len());
         // SAFETY: each buffer has the length that is passed.
         let status = unsafe {
-            ffi::EVP_PKEY_sign(
-                self.context.0,
-                start,
-                &mut length,
-                input.as_ptr(),
-                input.len(),
-            )
+            ffi::EVP_PKEY_sign(self.context.0, start, &mut length, input.as_ptr(), input.len())
         };
         check(status, "sign").map(|()| length)
     }
@@ -282,24 +262,12 @@ impl Signer<'_> {
 
     /// OpenSSL marks the context as finished after each message.
     fn restart(&mut self, sign: bool) -> Result<()> {
-        let begin = if sign {
-            ffi::EVP_DigestSignInit_ex
-        } else {
-            ffi::EVP_DigestVerifyInit_ex
-        };
+        let begin = if sign { ffi::EVP_DigestSignInit_ex } else { ffi::EVP_DigestVerifyInit_ex };
         let library = self.key.library.pointer();
         check(
             // SAFETY: a live context; null arguments keep what it had.
             unsafe {
-                begin(
-                    self.context.0,
-                    null_mut(),
-                    null(),
-                    library,
-                    null(),
-                    null_mut(),
-                    null(),
-                )
+                begin(self.context.0, null_mut(), null(), library, null(), null_mut(), null())
             },
             "use the key again",
         )

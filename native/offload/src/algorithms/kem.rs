@@ -24,11 +24,8 @@ pub struct Hybrid(KeyBytes);
 
 impl RawKey for MlKem {
     const NAMES: &'static CStr = c"ML-KEM-768:MLKEM768:id-alg-ml-kem-768:2.16.840.1.101.3.4.4.2";
-    const SIZES: Sizes = Sizes {
-        bits: 768,
-        security_bits: 192,
-        max_output_bytes: CIPHERTEXT_BYTES,
-    };
+    const SIZES: Sizes =
+        Sizes { bits: 768, security_bits: 192, max_output_bytes: CIPHERTEXT_BYTES };
 
     fn generate(_: &Library, seed: Option<&[u8]>) -> Result<Self> {
         if let Some(seed) = seed {
@@ -71,11 +68,7 @@ impl Kem for MlKem {
 
     fn configure(coins: &mut Self::Options, params: Params) -> Result<()> {
         if let Some(given) = params.octets(c"ikme")? {
-            *coins = Some(Zeroizing::new(*expect_length(
-                Reason::InvalidData,
-                "ikme",
-                given,
-            )?));
+            *coins = Some(Zeroizing::new(*expect_length(Reason::InvalidData, "ikme", given)?));
         }
         Ok(())
     }
@@ -88,10 +81,7 @@ impl Kem for MlKem {
         secret: &mut [u8],
     ) -> Result<()> {
         let coins = coins.take();
-        let parts = [
-            &self.0.public[..],
-            coins.as_ref().map_or(&[][..], |coins| &coins[..]),
-        ];
+        let parts = [&self.0.public[..], coins.as_ref().map_or(&[][..], |coins| &coins[..])];
         let counted = [(Algorithm::MlKem, Use::Encapsulate)];
         let output = submit::compute(Operation::MlKemEncapsulate, &parts, &counted)?;
         share_out(&output, ciphertext, secret);
@@ -115,17 +105,11 @@ impl MlKem {
 
 impl RawKey for Hybrid {
     const NAMES: &'static CStr = c"X25519MLKEM768";
-    const SIZES: Sizes = Sizes {
-        max_output_bytes: Self::CIPHERTEXT_BYTES,
-        ..MlKem::SIZES
-    };
+    const SIZES: Sizes = Sizes { max_output_bytes: Self::CIPHERTEXT_BYTES, ..MlKem::SIZES };
 
     fn generate(library: &Library, seed: Option<&[u8]>) -> Result<Self> {
         if seed.is_some() {
-            return Err(Error::new(
-                Reason::NotSupported,
-                "X25519MLKEM768 keys have no seed",
-            ));
+            return Err(Error::new(Reason::NotSupported, "X25519MLKEM768 keys have no seed"));
         }
         Self::join(&MlKem::generate(library, None)?, &X25519::fresh(false)?)
     }
@@ -168,10 +152,7 @@ impl Kem for Hybrid {
         ciphertext: &mut [u8],
         secret: &mut [u8],
     ) -> Result<()> {
-        let counted = [
-            (Algorithm::MlKem, Use::Encapsulate),
-            (Algorithm::X25519, Use::Derive),
-        ];
+        let counted = [(Algorithm::MlKem, Use::Encapsulate), (Algorithm::X25519, Use::Derive)];
         let output = submit::compute(Operation::HybridEncapsulate, &[&self.0.public], &counted)?;
         share_out(&output, ciphertext, secret);
         refuse_zero(&secret[MlKem::SECRET_BYTES..])
@@ -201,12 +182,8 @@ impl Hybrid {
 
 fn decapsulate(private: &[u8], ciphertext: &[u8], secret: &mut [u8]) -> Result<()> {
     let counted = [(Algorithm::MlKem, Use::Decapsulate)];
-    submit::compute(
-        Operation::MlKemDecapsulate,
-        &[private, ciphertext],
-        &counted,
-    )
-    .map(|output| secret.copy_from_slice(&output))
+    submit::compute(Operation::MlKemDecapsulate, &[private, ciphertext], &counted)
+        .map(|output| secret.copy_from_slice(&output))
 }
 
 fn share_out(output: &[u8], ciphertext: &mut [u8], secret: &mut [u8]) {
@@ -221,7 +198,5 @@ fn check_modulus(public: &[u8]) -> Result<()> {
         low < Q && u16::from_le_bytes([pair[1], pair[2]]) >> 4 < Q
     });
     let message = || format!("the ML-KEM-768 public key has a coefficient of {Q} or more");
-    reduced
-        .then_some(())
-        .ok_or_else(|| Error::new(Reason::InvalidKey, message()))
+    reduced.then_some(()).ok_or_else(|| Error::new(Reason::InvalidKey, message()))
 }

@@ -62,9 +62,7 @@ fn signing<'a, S: Signer>(
     if remote {
         offer.key_references::<Signing<S>>(on);
     }
-    offer
-        .key_manager::<Signing<S>>(aux)
-        .signature::<Signing<S>>(on)
+    offer.key_manager::<Signing<S>>(aux).signature::<Signing<S>>(on)
 }
 
 struct Sha256;

@@ -27,11 +27,7 @@ impl Options {
             Input::Raw => (true, None),
             Input::Message { digest } => (false, digest.map(CString::from)),
         };
-        Self {
-            raw,
-            digest,
-            given: ParamList::default(),
-        }
+        Self { raw, digest, given: ParamList::default() }
     }
 
     /// For a scheme that signs the message itself, whichever call brings it.
@@ -51,19 +47,13 @@ impl Options {
     pub fn hashed(&self, input: &[u8]) -> Result<Option<Hashed>> {
         let named = self.given.has(c"digest");
         if self.raw {
-            let digest = self
-                .digest_named(c"digest")
-                .filter(|digest| digest.bytes() == input.len());
+            let digest =
+                self.digest_named(c"digest").filter(|digest| digest.bytes() == input.len());
             return Ok((digest.is_some() || !named).then(|| (digest, input.to_vec())));
         }
-        let name = self
-            .digest
-            .as_ref()
-            .map_or(Ok("SHA256"), |name| name.to_str());
+        let name = self.digest.as_ref().map_or(Ok("SHA256"), |name| name.to_str());
         let digest = name.ok().and_then(Digest::named).filter(|_| !named);
-        digest
-            .map(|digest| Ok((Some(digest), cpu::hash(digest, &[input])?)))
-            .transpose()
+        digest.map(|digest| Ok((Some(digest), cpu::hash(digest, &[input])?))).transpose()
     }
 
     pub fn sign(

@@ -14,15 +14,8 @@ pub const MAX_PKCS1_BYTES: usize = BYTES - 11;
 pub fn pkcs1(digest: Option<Digest>, input: &[u8]) -> Vec<u8> {
     let info = digest.map_or(vec![], |digest| {
         let (bytes, number) = (digest.bytes() as u8, digest as u8 + 1);
-        let oid = [
-            0x06, 0x09, 0x60, 0x86, 0x48, 0x01, 0x65, 0x03, 0x04, 0x02, number,
-        ];
-        [
-            &[0x30, bytes + 17, 0x30, 0x0d][..],
-            &oid,
-            &[0x05, 0x00, 0x04, bytes],
-        ]
-        .concat()
+        let oid = [0x06, 0x09, 0x60, 0x86, 0x48, 0x01, 0x65, 0x03, 0x04, 0x02, number];
+        [&[0x30, bytes + 17, 0x30, 0x0d][..], &oid, &[0x05, 0x00, 0x04, bytes]].concat()
     });
     let filler = vec![0xff; BYTES - 3 - info.len() - input.len()];
     [&[0, 1], &filler[..], &[0], &info, input].concat()
@@ -38,10 +31,7 @@ pub fn pss(digest: Digest, input: &[u8]) -> Result<Vec<u8>> {
     let seed = cpu::hash(digest, &[&[0; 8], input, salt])?;
     for (counter, chunk) in (0u32..).zip(block.chunks_mut(digest.bytes())) {
         let mask = cpu::hash(digest, &[&seed, &counter.to_be_bytes()])?;
-        chunk
-            .iter_mut()
-            .zip(mask)
-            .for_each(|(byte, mask)| *byte ^= mask);
+        chunk.iter_mut().zip(mask).for_each(|(byte, mask)| *byte ^= mask);
     }
     block[0] &= 0x7f;
     tail[..seed.len()].copy_from_slice(&seed);

@@ -110,9 +110,7 @@ impl Padding {
                 || given.text(name).is_some_and(|word| words.contains(&word))
         };
         if absent_or(c"pad-mode", &[1], &["pkcs1"]) {
-            return options
-                .has_only(&[c"digest", c"pad-mode"])
-                .then_some(Self::Pkcs1);
+            return options.has_only(&[c"digest", c"pad-mode"]).then_some(Self::Pkcs1);
         }
         let digest = digest?;
         let usual = options.has_only(&[c"digest", c"pad-mode", c"saltlen", c"mgf1-digest"])
@@ -168,17 +166,15 @@ impl Signer for Ecdsa {
     /// With a nonce from the pool there is no pause. Without one, the job waits for its own.
     fn sign_locally(key: &Signing<Self>, options: &Options, input: &[u8]) -> Result<Outcome> {
         const NONCE: Operation = Operation::P256Nonce;
-        let hashed = options
-            .hashed(input)?
-            .filter(|_| options.has_only(&[c"digest"]));
+        let hashed = options.hashed(input)?.filter(|_| options.has_only(&[c"digest"]));
         let (Some((_, hashed)), Some(scalar)) = (hashed, &key.scalar) else {
             return Ok(Err(Cause::Options));
         };
         let nonce = match submit::from_pool(NONCE) {
             Some(made) => Ok(Secret::new(made[32..].to_vec())),
-            None => submit::offload(true, || {
-                Ok(Work::without_key(NONCE, submit::input(NONCE, &[])?))
-            })?,
+            None => {
+                submit::offload(true, || Ok(Work::without_key(NONCE, submit::input(NONCE, &[])?)))?
+            }
         };
         Ok(nonce.and_then(|nonce| {
             let signature = p256::signature(scalar, &nonce, &hashed);
@@ -187,13 +183,9 @@ impl Signer for Ecdsa {
     }
 
     fn remote_request(options: &Options, input: &[u8]) -> Remote {
-        let hashed = options
-            .hashed(input)?
-            .filter(|_| options.has_only(&[c"digest"]));
+        let hashed = options.hashed(input)?.filter(|_| options.has_only(&[c"digest"]));
         Ok(hashed.and_then(|(_, hashed)| {
-            let digest = Digest::ALL
-                .into_iter()
-                .find(|digest| digest.bytes() == hashed.len())?;
+            let digest = Digest::ALL.into_iter().find(|digest| digest.bytes() == hashed.len())?;
             Some((Scheme::Ecdsa(digest), hashed))
         }))
     }
@@ -213,9 +205,7 @@ impl Signer for MlDsa {
     ];
 
     fn begin(input: Input) -> Result<Options> {
-        input
-            .without_digest("ML-DSA-65")
-            .map(|()| Options::for_messages())
+        input.without_digest("ML-DSA-65").map(|()| Options::for_messages())
     }
 
     fn public(_: &Pkey, parts: &ParamList) -> Option<Public> {
@@ -230,11 +220,9 @@ impl Signer for MlDsa {
     fn sign_locally(key: &Signing<Self>, options: &Options, message: &[u8]) -> Result<Outcome> {
         let context = options.given.octets(c"context-string").unwrap_or_default();
         let usual = options.has_only(&[c"context-string"]);
-        let (true, Ok(length), Some(Private::MlDsa65(private))) = (
-            usual,
-            u8::try_from(context.len()),
-            &key.request_key.parts.private,
-        ) else {
+        let (true, Ok(length), Some(Private::MlDsa65(private))) =
+            (usual, u8::try_from(context.len()), &key.request_key.parts.private)
+        else {
             return Ok(Err(Cause::Options));
         };
         key.offload(Operation::MlDsaSign, None, || {
@@ -245,9 +233,7 @@ impl Signer for MlDsa {
     }
 
     fn remote_request(options: &Options, message: &[u8]) -> Remote {
-        Ok(options
-            .has_only(&[])
-            .then(|| (Scheme::MlDsa65, message.to_vec())))
+        Ok(options.has_only(&[]).then(|| (Scheme::MlDsa65, message.to_vec())))
     }
 }
 
@@ -262,9 +248,7 @@ impl Signer for Falcon {
     const OPTION_FIELDS: Fields = fields![octets c"algorithm-id"];
 
     fn begin(input: Input) -> Result<Options> {
-        input
-            .without_digest("Falcon-512")
-            .map(|()| Options::for_messages())
+        input.without_digest("Falcon-512").map(|()| Options::for_messages())
     }
 
     fn public(_: &Pkey, parts: &ParamList) -> Option<Public> {
@@ -280,8 +264,6 @@ impl Signer for Falcon {
     }
 
     fn remote_request(options: &Options, message: &[u8]) -> Remote {
-        Ok(options
-            .has_only(&[])
-            .then(|| (Scheme::Falcon512, message.to_vec())))
+        Ok(options.has_only(&[]).then(|| (Scheme::Falcon512, message.to_vec())))
     }
 }

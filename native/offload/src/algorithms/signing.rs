@@ -83,12 +83,7 @@ impl<S: Signer> Signing<S> {
     ) -> Result<Outcome> {
         submit::offload(self.held == Held::Here, || {
             let (input, key) = (input()?, Some(Arc::clone(&self.request_key)));
-            Ok(Work {
-                operation,
-                input,
-                key,
-                scheme,
-            })
+            Ok(Work { operation, input, key, scheme })
         })
     }
 
@@ -180,10 +175,7 @@ impl<S: Signer> Key for Signing<S> {
     }
 
     fn generate(_: &Library, given: &ParamList) -> Result<Self> {
-        Self::new(
-            cpu::library()?.generate(S::NAME, OTHERS, &given.params())?,
-            Held::Here,
-        )
+        Self::new(cpu::library()?.generate(S::NAME, OTHERS, &given.params())?, Held::Here)
     }
 
     fn import(application: &'static Library, selection: Selection, params: Params) -> Result<Self> {
@@ -200,12 +192,7 @@ impl<S: Signer> Key for Signing<S> {
     }
 
     fn export(&self, selection: Selection) -> Vec<Param<'_>> {
-        if selection.private() {
-            &self.parts
-        } else {
-            &self.public_parts
-        }
-        .params()
+        if selection.private() { &self.parts } else { &self.public_parts }.params()
     }
 
     fn describe(key: Option<&Self>, requests: &mut Requests) -> Result<()> {
@@ -230,9 +217,8 @@ impl<S: Signer> KeyReference for Signing<S> {
     const OID: &'static [u8] = S::OID;
 
     fn from_reference(application: &'static Library, public_key_info: &[u8]) -> Result<Self> {
-        let inner = Self::library(application)?
-            .public_key(public_key_info, OTHERS)
-            .map_err(|_| {
+        let inner =
+            Self::library(application)?.public_key(public_key_info, OTHERS).map_err(|_| {
                 let message = format!(
                     "the key reference holds no {:?} key that OpenSSL can read. \
                      Make it again from the certificate, and load a provider of that algorithm.",
@@ -314,8 +300,5 @@ fn unsigned(cause: Cause) -> Error {
         _ => Queue::get().health.why(),
     };
     let backend = config().backend_name;
-    Error::new(
-        Reason::Failed,
-        format!("only the back end {backend} has the private key: {why}"),
-    )
+    Error::new(Reason::Failed, format!("only the back end {backend} has the private key: {why}"))
 }

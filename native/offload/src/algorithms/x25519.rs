@@ -20,11 +20,7 @@ pub struct X25519(KeyBytes);
 
 impl RawKey for X25519 {
     const NAMES: &'static CStr = c"X25519:1.3.101.110";
-    const SIZES: Sizes = Sizes {
-        bits: 253,
-        security_bits: 128,
-        max_output_bytes: BYTES,
-    };
+    const SIZES: Sizes = Sizes { bits: 253, security_bits: 128, max_output_bytes: BYTES };
 
     /// A server's handshake must not wait for its key: that would be a third pause. It uses the key
     /// at once, so a thread that asks for two in a row is no such server.
@@ -55,10 +51,8 @@ impl KeyExchange for X25519 {
 
     fn derive(&self, _: &Library, peer: &Self, secret: &mut [u8]) -> Result<()> {
         LAST_KEY_UNUSED.set(false);
-        let (parts, counted) = (
-            [self.0.private()?, &peer.0.public],
-            [(Algorithm::X25519, Use::Derive)],
-        );
+        let (parts, counted) =
+            ([self.0.private()?, &peer.0.public], [(Algorithm::X25519, Use::Derive)]);
         secret.copy_from_slice(&submit::compute(Operation::X25519Derive, &parts, &counted)?);
         refuse_zero(secret)
     }
@@ -82,10 +76,7 @@ impl X25519 {
 /// RFC 8446, section 7.4.2.
 pub fn refuse_zero(secret: &[u8]) -> Result<()> {
     match secret.iter().fold(0, |bits, byte| bits | byte) {
-        0 => Err(Error::new(
-            Reason::InvalidKey,
-            "the peer's X25519 key has small order",
-        )),
+        0 => Err(Error::new(Reason::InvalidKey, "the peer's X25519 key has small order")),
         _ => Ok(()),
     }
 }

@@ -22,10 +22,7 @@ impl Alarm {
     pub fn set(&self, due: Instant) {
         let left = due.saturating_duration_since(Instant::now());
         let setting = libc::itimerspec {
-            it_interval: libc::timespec {
-                tv_sec: 0,
-                tv_nsec: 0,
-            },
+            it_interval: libc::timespec { tv_sec: 0, tv_nsec: 0 },
             it_value: libc::timespec {
                 tv_sec: left.as_secs() as libc::time_t,
                 // Zero would turn the timer off.

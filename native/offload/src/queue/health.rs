@@ -35,10 +35,8 @@ impl Health {
             return true;
         }
         let mut record = lock(&self.record);
-        let due = record
-            .fault
-            .max(record.trial)
-            .is_none_or(|last| last.elapsed() >= config().retry);
+        let due =
+            record.fault.max(record.trial).is_none_or(|last| last.elapsed() >= config().retry);
         if due {
             record.trial = Some(Instant::now());
         }

@@ -187,10 +187,7 @@ impl Rings {
         let key = ring.front()?.work.key_id();
         let taken = ring.drain(..size.min(ring.len()));
         let (batch, others): (Vec<_>, Vec<_>) = taken.partition(|slot| slot.work.key_id() == key);
-        others
-            .into_iter()
-            .rev()
-            .for_each(|slot| ring.push_front(slot));
+        others.into_iter().rev().for_each(|slot| ring.push_front(slot));
         Some(batch)
     }
 
@@ -201,11 +198,7 @@ impl Rings {
 
 fn due(ring: &VecDeque<Arc<Slot>>) -> Option<Instant> {
     let (first, full) = (ring.front()?.made, ring.len() >= config().batch_size);
-    Some(if full {
-        first
-    } else {
-        first + config().deadline
-    })
+    Some(if full { first } else { first + config().deadline })
 }
 
 /// A panic drops the requests, which fails them.

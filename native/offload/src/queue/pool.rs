@@ -36,11 +36,7 @@ impl Queue {
             drop(stock);
             self.order(operation, order);
         }
-        config().counts.note(if taken.is_some() {
-            Event::PoolHits
-        } else {
-            Event::PoolMisses
-        });
+        config().counts.note(if taken.is_some() { Event::PoolHits } else { Event::PoolMisses });
         taken
     }
 

@@ -58,12 +58,7 @@ enum State {
 
 impl Work {
     pub fn without_key(operation: Operation, input: Secret) -> Self {
-        Self {
-            operation,
-            input,
-            key: None,
-            scheme: None,
-        }
+        Self { operation, input, key: None, scheme: None }
     }
 
     pub fn key_id(&self) -> Option<u64> {
@@ -75,10 +70,7 @@ impl Slot {
     /// `None` when callers hold all the slots.
     pub fn for_caller(queue: &'static Queue, work: Work) -> Option<Arc<Self>> {
         let take = |taken| (taken < config().slots).then_some(taken + 1);
-        queue
-            .slots_taken
-            .fetch_update(Relaxed, Relaxed, take)
-            .ok()?;
+        queue.slots_taken.fetch_update(Relaxed, Relaxed, take).ok()?;
         config().counts.note(Event::SlotsTaken);
         Some(Self::new(queue, work, Purpose::Caller))
     }
@@ -112,10 +104,7 @@ impl Slot {
         };
         if let Waker::Pool = waker {
             drop(state);
-            return self
-                .queue
-                .pool(self.work.operation)
-                .receive(&self.work.input, outcome);
+            return self.queue.pool(self.work.operation).receive(&self.work.input, outcome);
         }
         *state = State::Finished(outcome);
         if let Waker::Callback(callback) = &waker {
@@ -143,10 +132,7 @@ impl Slot {
 
     /// Nobody is woken from now on. Returns whether somebody has been, or is about to be.
     pub fn abandon(&self) -> bool {
-        matches!(
-            mem::replace(&mut *lock(&self.state), State::Closed),
-            State::Finished(_)
-        )
+        matches!(mem::replace(&mut *lock(&self.state), State::Closed), State::Finished(_))
     }
 }
 

@@ -73,18 +73,10 @@ fn self_test(
     let key = sample_key(operation).map_err(broken)?;
     let mut slots = vec![];
     for sample in 0..SAMPLES {
-        let (input, key) = (
-            sample_input(operation, sample).map_err(broken)?,
-            key.clone(),
-        );
+        let (input, key) = (sample_input(operation, sample).map_err(broken)?, key.clone());
         slots.push(Slot::new(
             queue,
-            Work {
-                operation,
-                input,
-                key,
-                scheme: None,
-            },
+            Work { operation, input, key, scheme: None },
             Purpose::SelfTest,
         ));
     }
@@ -92,16 +84,9 @@ fn self_test(
         run(stream, batch.to_vec());
     }
     for slot in slots {
-        let failed = |_| {
-            format!(
-                "it failed its test of {operation:?}: {}",
-                queue.health.why()
-            )
-        };
+        let failed = |_| format!("it failed its test of {operation:?}: {}", queue.health.why());
         if slot.block().map_err(failed)? != cpu::compute(&slot.work).map_err(broken)? {
-            return Err(format!(
-                "its answer to {operation:?} differs from OpenSSL's"
-            ));
+            return Err(format!("its answer to {operation:?} differs from OpenSSL's"));
         }
     }
     Ok(())
@@ -109,11 +94,7 @@ fn self_test(
 
 /// Starts with a small byte, so that it is below RSA's modulus and P-256's order.
 fn pattern(bytes: usize, sample: u8) -> Secret {
-    let byte = |index| {
-        (index as u8)
-            .wrapping_mul(2 * sample + 37)
-            .wrapping_add(sample + 1)
-    };
+    let byte = |index| (index as u8).wrapping_mul(2 * sample + 37).wrapping_add(sample + 1);
     Secret::new((0..bytes).map(byte).collect())
 }
 
@@ -142,19 +123,11 @@ fn sample_key(operation: Operation) -> ossl_glue::Result<Option<Arc<RequestKey>>
     let (key, public, private): (_, Reader<Public>, Reader<Private>) = match operation {
         Operation::RsaSign => {
             let der = include_bytes!("../throwaway-rsa-key.der");
-            (
-                library.private_key(der, DEFAULT)?,
-                Public::rsa,
-                Private::rsa,
-            )
+            (library.private_key(der, DEFAULT)?, Public::rsa, Private::rsa)
         }
         Operation::MlDsaSign => {
             let seed = [Param::octets(c"seed", &seed)];
-            (
-                library.generate(c"ML-DSA-65", DEFAULT, &seed)?,
-                Public::ml_dsa,
-                Private::ml_dsa,
-            )
+            (library.generate(c"ML-DSA-65", DEFAULT, &seed)?, Public::ml_dsa, Private::ml_dsa)
         }
         _ => return Ok(None),
     };

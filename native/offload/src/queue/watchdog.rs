@@ -18,10 +18,7 @@ pub fn watch(queue: &Queue) {
             let new = mem::take(&mut lock(&queue.rings).unwatched);
             watched.extend(new);
             let now = Instant::now();
-            watched.retain(|slot| {
-                slot.upgrade()
-                    .is_some_and(|slot| may_wait(queue, &slot, now))
-            });
+            watched.retain(|slot| slot.upgrade().is_some_and(|slot| may_wait(queue, &slot, now)));
             // Dispatchers that are stuck would leave these slots taken.
             for ring in &mut lock(&queue.rings).by_operation {
                 while ring.front().is_some_and(|slot| !slot.is_waiting()) {
@@ -45,10 +42,7 @@ fn may_wait(queue: &Queue, slot: &Slot, now: Instant) -> bool {
     }
     if now > limit {
         if sent.is_some() {
-            queue.health.failed(&format!(
-                "no answer within `timeout_ms`, {}",
-                timeout.as_millis()
-            ));
+            queue.health.failed(&format!("no answer within `timeout_ms`, {}", timeout.as_millis()));
         }
         slot.finish(Err(Cause::Timeout));
     }

@@ -30,31 +30,17 @@ impl Context {
         let (device, mut handle) = (choose_device(&driver, index)?, Handle::default());
         // SAFETY: the device came from the driver.
         unsafe { driver.retain_context(&mut handle, device) }?;
-        let mut context = Self {
-            driver,
-            device,
-            handle,
-            functions: Vec::new(),
-        };
+        let mut context = Self { driver, device, handle, functions: Vec::new() };
         let mut module = Handle::default();
         // SAFETY: the whole image is there. The module lasts as long as the context.
-        unsafe {
-            context
-                .enter()?
-                .load_module(&mut module, fatbin.as_ptr().cast())
-        }
-        .map_err(|error| format!("{error}. Kernels from nvcc 13 need driver 580 or later"))?;
+        unsafe { context.enter()?.load_module(&mut module, fatbin.as_ptr().cast()) }
+            .map_err(|error| format!("{error}. Kernels from nvcc 13 need driver 580 or later"))?;
         for name in kernels.map(Kernel::name) {
             let mut function = Handle::default();
             // SAFETY: a loaded module, and a terminated name.
-            unsafe {
-                context
-                    .driver
-                    .function(&mut function, module, name.as_ptr())
-            }
-            .map_err(|error| {
-                format!("{error} for {name:?}. Build the fatbin and the module together")
-            })?;
+            unsafe { context.driver.function(&mut function, module, name.as_ptr()) }.map_err(
+                |error| format!("{error} for {name:?}. Build the fatbin and the module together"),
+            )?;
             context.functions.push((name.into(), function));
         }
         Ok(context)
@@ -137,11 +123,7 @@ impl<T: Copy> Owned<T> {
         release: Release<T>,
     ) -> Result<Self, String> {
         create(context.enter()?, &mut value)?;
-        Ok(Self {
-            context: context.clone(),
-            value,
-            release,
-        })
+        Ok(Self { context: context.clone(), value, release })
     }
 }
 

@@ -19,12 +19,7 @@ const P256_POINT_BYTES: usize = 65;
 
 pub fn run(options: &Load) -> Result<(), String> {
     let key = PublicKey::of_certificate_file(&options.sign_for)?;
-    let target = Target::new(
-        &options.server,
-        &options.server_name,
-        &options.identity,
-        TIMEOUT,
-    )?;
+    let target = Target::new(&options.server, &options.server_name, &options.identity, TIMEOUT)?;
     let address = target.address;
     if !address.ip().is_loopback() && !options.allow_remote {
         return Err(format!(
@@ -46,9 +41,7 @@ pub fn run(options: &Load) -> Result<(), String> {
             let message = message(sent);
             let hashed = digest(&SHA256, &message);
             let input = scheme.hash().map_or(&message[..], |_| hashed.as_ref());
-            let request = scheme
-                .request(&id, input)
-                .ok_or("the scheme has no opcode")?;
+            let request = scheme.request(&id, input).ok_or("the scheme has no opcode")?;
             client.submit(&request, sent, &mut score);
             sent += 1;
         }
@@ -71,14 +64,10 @@ pub fn run(options: &Load) -> Result<(), String> {
 
 fn scheme_for(key: &PublicKey) -> (Scheme, Option<&'static dyn VerificationAlgorithm>) {
     match key.key_type {
-        KeyType::Rsa => (
-            Scheme::RsaPss(Hash::Sha256),
-            Some(&signature::RSA_PSS_2048_8192_SHA256),
-        ),
-        KeyType::Ecdsa if key.bits.len() == P256_POINT_BYTES => (
-            Scheme::Ecdsa(Hash::Sha256),
-            Some(&signature::ECDSA_P256_SHA256_ASN1),
-        ),
+        KeyType::Rsa => (Scheme::RsaPss(Hash::Sha256), Some(&signature::RSA_PSS_2048_8192_SHA256)),
+        KeyType::Ecdsa if key.bits.len() == P256_POINT_BYTES => {
+            (Scheme::Ecdsa(Hash::Sha256), Some(&signature::ECDSA_P256_SHA256_ASN1))
+        }
         KeyType::Ecdsa => (Scheme::Ecdsa(Hash::Sha256), None),
         KeyType::Ed25519 => (Scheme::Ed25519, Some(&signature::ED25519)),
         KeyType::MlDsa65 => (Scheme::MlDsa65, None),

@@ -51,11 +51,7 @@ impl PrivateKey {
             .map_err(|why| format!("cannot use the key in {file:?}: {why}"))?;
         // The decoders that did not fit leave errors behind, which an engine may take for its own.
         take_errors();
-        Ok(Self {
-            id: public.id(),
-            key_type: public.key_type,
-            key,
-        })
+        Ok(Self { id: public.id(), key_type: public.key_type, key })
     }
 }
 

@@ -10,9 +10,7 @@ pub fn allowed_cpus() -> io::Result<Vec<usize>> {
     unsafe {
         let mut set: libc::cpu_set_t = mem::zeroed();
         check(libc::sched_getaffinity(0, size_of_val(&set), &mut set))?;
-        Ok((0..MOST_CPUS)
-            .filter(|&cpu| libc::CPU_ISSET(cpu, &set))
-            .collect())
+        Ok((0..MOST_CPUS).filter(|&cpu| libc::CPU_ISSET(cpu, &set)).collect())
     }
 }
 
@@ -30,10 +28,7 @@ pub fn pin(cpus: &[usize]) -> io::Result<()> {
 
 /// An engine takes a descriptor for each job.
 pub fn raise_descriptor_limit() -> io::Result<()> {
-    let mut limit = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: both calls get a live structure.
     unsafe {
         check(libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit))?;

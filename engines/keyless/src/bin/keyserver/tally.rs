@@ -34,10 +34,7 @@ pub struct Tally {
 impl Tally {
     pub fn new() -> Result<Self, String> {
         let counters = Counters::from_environment("keyserver", &NAMES);
-        Ok(Self {
-            counters: counters.map_err(|error| error.to_string())?,
-            log: Log::default(),
-        })
+        Ok(Self { counters: counters.map_err(|error| error.to_string())?, log: Log::default() })
     }
 
     pub fn count(&self, event: Event) {

@@ -46,11 +46,7 @@ pub fn start(
 ) -> io::Result<Door> {
     let (sender, arrivals) = mpsc::sync_channel(MAX_STRANGERS);
     let (outside, bell) = UnixStream::pair()?;
-    let door = Door {
-        sender,
-        bell: outside,
-        connections: Arc::default(),
-    };
+    let door = Door { sender, bell: outside, connections: Arc::default() };
     let connections = door.connections.clone();
     let (report, pinned) = mpsc::channel();
     let thread = thread::Builder::new().name(format!("worker-{cpu}"));
@@ -134,9 +130,7 @@ impl Worker {
         }
         watches.retain(|&(_, watch)| poll.readable(watch));
         for (index, mut request) in mem::take(&mut self.paused).into_iter().enumerate() {
-            let woken = watches
-                .binary_search_by_key(&index, |watch| watch.0)
-                .is_ok();
+            let woken = watches.binary_search_by_key(&index, |watch| watch.0).is_ok();
             if woken || request.job.descriptors().is_empty() {
                 let progress = request.job.resume();
                 self.settle(request, progress);
@@ -152,8 +146,7 @@ impl Worker {
             peer.flush(&self.tally);
             !peer.closed
         });
-        self.connections
-            .fetch_sub(before - self.peers.len(), Relaxed);
+        self.connections.fetch_sub(before - self.peers.len(), Relaxed);
     }
 
     fn deadline(&self) -> Option<Instant> {
@@ -164,9 +157,7 @@ impl Worker {
         let unwatched = |request: &Request| request.job.descriptors().is_empty();
         let retry = self.paused.iter().any(unwatched);
         let handshakes = self.peers.values().filter_map(|peer| peer.deadline);
-        handshakes
-            .chain(retry.then(|| Instant::now() + SLICE))
-            .min()
+        handshakes.chain(retry.then(|| Instant::now() + SLICE)).min()
     }
 
     fn admit(&mut self) {

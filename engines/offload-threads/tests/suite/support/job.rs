@@ -55,20 +55,12 @@ impl<'a> Job<'a> {
     pub fn start_with(callback: Option<(Callback, Object)>, run: impl FnOnce() + 'a) -> Self {
         static STACKS: Once = Once::new();
         STACKS.call_once(|| assert_eq!(unsafe { ASYNC_set_mem_functions(allocate, free) }, 1));
-        let body = Box::into_raw(Box::new(Body {
-            run: Some(Box::new(run)),
-            outcome: Ok(()),
-        }));
+        let body = Box::into_raw(Box::new(Body { run: Some(Box::new(run)), outcome: Ok(()) }));
         let context = unsafe { ASYNC_WAIT_CTX_new() };
         if let Some((callback, argument)) = callback {
             unsafe { ASYNC_WAIT_CTX_set_callback(context, callback, argument) };
         }
-        let mut job = Self {
-            job: null_mut(),
-            context,
-            body,
-            paused: false,
-        };
+        let mut job = Self { job: null_mut(), context, body, paused: false };
         job.resume();
         job
     }
@@ -92,10 +84,7 @@ impl<'a> Job<'a> {
     }
 
     pub fn await_waking(&self) {
-        assert!(is_readable(
-            self.descriptor(),
-            PATIENCE.as_millis() as c_int
-        ));
+        assert!(is_readable(self.descriptor(), PATIENCE.as_millis() as c_int));
     }
 
     pub fn finish(mut self) {
@@ -116,11 +105,7 @@ impl Drop for Job<'_> {
 }
 
 pub fn is_readable(fd: c_int, patience_ms: c_int) -> bool {
-    let mut watched = libc::pollfd {
-        fd,
-        events: libc::POLLIN,
-        revents: 0,
-    };
+    let mut watched = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
     unsafe { libc::poll(&mut watched, 1, patience_ms) };
     watched.revents & libc::POLLIN != 0
 }
@@ -138,19 +123,10 @@ extern "C" fn allocate(bytes: &mut usize) -> Object {
     assert_eq!(*bytes, STACK_BYTES);
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
     unsafe {
-        let start = libc::mmap(
-            null_mut(),
-            GUARD_BYTES + STACK_BYTES,
-            libc::PROT_NONE,
-            flags,
-            -1,
-            0,
-        );
+        let start =
+            libc::mmap(null_mut(), GUARD_BYTES + STACK_BYTES, libc::PROT_NONE, flags, -1, 0);
         let stack = start.add(GUARD_BYTES);
-        assert_eq!(
-            libc::mprotect(stack, STACK_BYTES, libc::PROT_READ | libc::PROT_WRITE),
-            0
-        );
+        assert_eq!(libc::mprotect(stack, STACK_BYTES, libc::PROT_READ | libc::PROT_WRITE), 0);
         stack
     }
 }

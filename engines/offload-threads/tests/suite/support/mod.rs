@@ -33,9 +33,7 @@ pub fn load(settings: &str) -> Loaded {
 
 pub fn try_load(settings: &str) -> Result<Loaded> {
     let folder = new_folder();
-    let built = env::current_exe()
-        .unwrap()
-        .with_file_name("liboffload_threads.so");
+    let built = env::current_exe().unwrap().with_file_name("liboffload_threads.so");
     let module = folder.join("offload.so");
     fs::copy(built, &module).unwrap();
     load_in(folder, &format!("module = {module:?}"), settings)
@@ -43,11 +41,7 @@ pub fn try_load(settings: &str) -> Result<Loaded> {
 
 pub fn new_folder() -> PathBuf {
     static LOADS: AtomicU32 = AtomicU32::new(0);
-    let name = format!(
-        "offload-{}-{}",
-        process::id(),
-        LOADS.fetch_add(1, Ordering::Relaxed)
-    );
+    let name = format!("offload-{}-{}", process::id(), LOADS.fetch_add(1, Ordering::Relaxed));
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     let _ = fs::remove_dir_all(&folder);
     fs::create_dir(&folder).unwrap();
@@ -64,20 +58,14 @@ pub fn load_in(folder: PathBuf, source: &str, settings: &str) -> Result<Loaded> 
          [ours]\n{source}\nactivate = 1\ntimeout_ms = 60000\n{settings}\n"
     );
     fs::write(&config, text).unwrap();
-    let loaded = Loaded {
-        library: Box::leak(Box::new(Library::new()?)),
-        folder,
-    };
+    let loaded = Loaded { library: Box::leak(Box::new(Library::new()?)), folder };
     let _alone = ENVIRONMENT.lock().unwrap_or_else(PoisonError::into_inner);
     // SAFETY: glibc frees no old value, and only a module that is loading reads this one.
     unsafe { env::set_var("TLSLAB_COUNTERS", &loaded.folder) };
     loaded.library.load_config(&config)?;
     // OpenSSL carries on without a provider that fails to load.
     let base = [Param::octets(c"pub", &[9; 32])];
-    let present = loaded
-        .library
-        .import(c"X25519", c"provider=offload", &base)
-        .map(drop);
+    let present = loaded.library.import(c"X25519", c"provider=offload", &base).map(drop);
     let digests = || Hash::fetch(loaded.library, c"SHA256", c"provider=offload").map(drop);
     present.or_else(|_| digests()).map(|()| loaded)
 }
@@ -106,9 +94,7 @@ impl Loaded {
     /// A key that the default provider holds, as it does one read from a file.
     pub fn key(&self, kind: Kind) -> Pkey<'static> {
         let parts = kind.plain().export(Selection::KEY_PAIR).unwrap();
-        self.library
-            .import(kind.name(), DEFAULT, &parts.params())
-            .unwrap()
+        self.library.import(kind.name(), DEFAULT, &parts.params()).unwrap()
     }
 
     /// One X25519 exchange with fixed keys, whose result is checked.
@@ -118,23 +104,16 @@ impl Loaded {
         let public = hex("de9edb7d7b7dc1b4d35b61c2ece435373f8343c85b78674dadfc7e146f882b4f");
         let shared = hex("4a5d9d5ba4ce2de1728e3bf480350f25e07e21c947d19e3376f09b3c1e161742");
         let import = |part, bytes| {
-            self.library
-                .import(c"X25519", ANY, &[Param::octets(part, bytes)])
-                .unwrap()
+            self.library.import(c"X25519", ANY, &[Param::octets(part, bytes)]).unwrap()
         };
         let (own, peer, mut secret) = (import(c"priv", &private), import(c"pub", &public), [0; 32]);
-        own.key_exchange(ANY, &peer)
-            .unwrap()
-            .derive(&mut secret)
-            .unwrap();
+        own.key_exchange(ANY, &peer).unwrap().derive(&mut secret).unwrap();
         assert_eq!(secret[..], shared);
     }
 
     /// That many exchanges, each in a job of its own, all paused before any is resumed.
     pub fn exchanges(&self, count: usize) {
-        let jobs: Vec<_> = (0..count)
-            .map(|_| job::Job::start(|| self.exchange()))
-            .collect();
+        let jobs: Vec<_> = (0..count).map(|_| job::Job::start(|| self.exchange())).collect();
         jobs.into_iter().for_each(job::Job::finish);
     }
 }
@@ -181,9 +160,7 @@ impl Kind {
     pub fn sign(self, key: &Pkey, digest: Option<&CStr>, options: &[Param]) -> Result<Vec<u8>> {
         const MESSAGE: &[u8] = b"a transcript";
         let mut signature = vec![0; key.max_output_bytes()];
-        let length = key
-            .signer(ANY, digest, options)?
-            .sign(MESSAGE, &mut signature)?;
+        let length = key.signer(ANY, digest, options)?.sign(MESSAGE, &mut signature)?;
         signature.truncate(length);
         let mut verifier = self.plain().verifier(DEFAULT, digest, &[])?;
         verifier.configure(options)?;

@@ -162,13 +162,7 @@ impl Task {
             let mut length = ffi::EVP_PKEY_get_size(signer.key.key.0).max(1) as usize;
             self.signature.resize(length, 0);
             let (output, input) = (self.signature.as_mut_ptr(), &self.input);
-            let status = sign(
-                signer.context.0,
-                output,
-                &mut length,
-                input.as_ptr(),
-                input.len(),
-            );
+            let status = sign(signer.context.0, output, &mut length, input.as_ptr(), input.len());
             self.signature.truncate(length);
             status > 0
         }
@@ -181,11 +175,7 @@ impl Signer {
             Some(hash) => digest_context(key, scheme, hash),
             None => message_context(key),
         }?;
-        Some(Self {
-            key: key.clone(),
-            scheme,
-            context,
-        })
+        Some(Self { key: key.clone(), scheme, context })
     }
 }
 
