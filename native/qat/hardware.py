@@ -9,13 +9,10 @@ from tlslab import Access, Finding, Host, Options, Proof
 from .checks import check_cpu, check_devices, lack_of_symmetric, memlock_bytes
 from .devices import Device, find_devices
 from .firmware import COUNTERS, TELEMETRY, busy_share, responses_between
-from .offload import Offloading, family
+from .offload import ALGORITHMS, PUBLIC_KEY, Offloading
 
-#: The fewest requests that a handshake sends: X25519 makes a key, then derives.
-_REQUESTS = {"RSA": 1, "ECDSA": 1, "X25519": 2}
-#: The slices that serve the families of the service `sym`: our word for them, and telemetry's.
-_SYMMETRIC = {"SHA3": ("hash", "ath"), "AES": ("cipher", "ucs")}
-_PUBLIC_KEY = ("public-key", "pke")
+#: The provider's names for what needs the service `sym`.
+_SYMMETRIC = {each.offers for each in ALGORITHMS.values() if each.slices != PUBLIC_KEY}
 _SATURATED_SHARE = 0.9
 
 
@@ -29,7 +26,7 @@ class Hardware(Offloading):
         devices = [device for device in find_devices(host) if device.usable]
         if not devices:
             return Access()  # Only under --force. With no counters to read, nothing is proved.
-        if any(family(a) in _SYMMETRIC for a in str(options.get("algorithms", "")).split(",")):
+        if _SYMMETRIC.intersection(str(options.get("algorithms", "")).split(",")):
             if lack := lack_of_symmetric(devices, wanted):
                 return Access(refusal=lack)
             devices = [device for device in devices if device.does_symmetric]
@@ -70,15 +67,15 @@ class Hardware(Offloading):
     ) -> Proof:
         rises = responses_between(before, after)
         counters: dict[str, float] = {f"firmware responses of {a}": n for a, n in rises.items()}
-        symmetric = (_SYMMETRIC[family(a)] for a in algorithms if family(a) in _SYMMETRIC)
-        slices, kind = next(symmetric, _PUBLIC_KEY)
-        busy = busy_share(before, after, kind)
+        taken = [ALGORITHMS[algorithm] for algorithm in algorithms]
+        slices = next((each.slices for each in taken if each.slices != PUBLIC_KEY), PUBLIC_KEY)
+        busy = busy_share(before, after, slices.telemetry)
         if busy is not None:
-            counters[f"{slices} slices' busy share"] = busy
+            counters[f"{slices.word} slices' busy share"] = busy
 
         # Firmware counts requests of every kind together, so all algorithms get one share.
         # A primitive sends at least one; a long digest sends two.
-        each = 1 if "operation" in options else sum(_REQUESTS.get(family(a), 0) for a in algorithms)
+        each = 1 if "operation" in options else sum(algorithm.requests for algorithm in taken)
         expected = handshakes * each
         share = min(1.0, sum(rises.values()) / expected) if expected else 0.0
         if options.get("with_sw"):

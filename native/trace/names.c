@@ -1,74 +1,52 @@
-/* One spelling for each algorithm, whichever provider holds the key. */
+/* The algorithms behind a key, as scenarios/algorithms names them, whichever provider holds it. */
 #include "trace.h"
 
-#include <ctype.h>
-#include <openssl/ec.h>
-#include <openssl/objects.h>
 #include <stdio.h>
 #include <string.h>
 
-/* Prefixes are matched in lower case, with punctuation removed. */
-struct spelling {
-    const char *prefix, *name;
+static const struct kind {
+    /* OpenSSL's name for the type of key; then its bits or its curve, if it has several. */
+    const char *type;
+    int bits;
+    const char *curve;
+    const char *names[WORK_KINDS];
+} kinds[] = {
+    {"X25519", .names = {[DERIVE] = "X25519"}},
+    {"MLKEM768", .names = {[ENCAPSULATE] = "ML-KEM-768"}},
+    {"X25519MLKEM768", .names = {[ENCAPSULATE] = "ML-KEM-768", [DERIVE] = "X25519"}},
+    {"RSA", .bits = 2048, .names = {[SIGN] = "RSA-2048"}},
+    {"RSA", .bits = 3072, .names = {[SIGN] = "RSA-3072"}},
+    {"RSA", .bits = 4096, .names = {[SIGN] = "RSA-4096"}},
+    {"EC", .curve = "prime256v1", .names = {[SIGN] = "ECDSA-P256"}},
+    {"EC", .curve = "secp384r1", .names = {[SIGN] = "ECDSA-P384"}},
+    {"ED25519", .names = {[SIGN] = "Ed25519"}},
+    {"MLDSA44", .names = {[SIGN] = "ML-DSA-44"}},
+    {"MLDSA65", .names = {[SIGN] = "ML-DSA-65"}},
+    {"MLDSA87", .names = {[SIGN] = "ML-DSA-87"}},
+    {"falcon512", .names = {[SIGN] = "Falcon-512"}},
+    {"SLH-DSA-SHA2-128f", .names = {[SIGN] = "SLH-DSA-SHA2-128f"}},
+    {"SLH-DSA-SHA2-128s", .names = {[SIGN] = "SLH-DSA-SHA2-128s"}},
 };
-static const struct spelling families[] = {
-    {"mlkem", "ML-KEM-"}, {"mldsa", "ML-DSA-"}, {"falcon", "Falcon-"}};
-static const struct spelling classical_halves[] = {
-    {"x25519", "X25519"},       {"x448", "X448"},      {"secp256r1", "ECDH-P256"},
-    {"secp384r1", "ECDH-P384"}, {"p256", "ECDH-P256"}, {"p384", "ECDH-P384"},
-    {"p521", "ECDH-P521"}};
 
-static const char *after(const char *text, const char *prefix);
-static bool name_family(const char *plain, char *name);
-static void name_curve(const EVP_PKEY *key, enum work work, char *name);
+static bool is_of(const EVP_PKEY *key, const struct kind *kind) {
+    if (!EVP_PKEY_is_a(key, kind->type) || (kind->bits && EVP_PKEY_get_bits(key) != kind->bits))
+        return false;
+    char curve[NAME_SIZE];
+    return !kind->curve || (EVP_PKEY_get_group_name(key, curve, sizeof curve, NULL) &&
+                            strcmp(curve, kind->curve) == 0);
+}
 
 void name_algorithms(const EVP_PKEY *key, enum work work, char names[WORK_KINDS][NAME_SIZE]) {
     memset(names, 0, WORK_KINDS * NAME_SIZE);
+    for (const struct kind *kind = kinds; key && kind < kinds + COUNT(kinds); kind++) {
+        if (!kind->names[work] || !is_of(key, kind))
+            continue;
+        for (enum work each = 0; each < WORK_KINDS; each++)
+            if (kind->names[each])
+                strcpy(names[each], kind->names[each]);
+        return;
+    }
+    /* No scenario expects this, so the work counts as evidence of nothing. */
     const char *type = key ? EVP_PKEY_get0_type_name(key) : NULL;
-    if (!type)
-        type = "unknown";
-    char plain[NAME_SIZE] = "";
-    for (size_t from = 0, to = 0; type[from] && to < NAME_SIZE - 1; from++)
-        if (isalnum((unsigned char)type[from]))
-            plain[to++] = tolower((unsigned char)type[from]);
-
-    for (size_t n = 0; work == ENCAPSULATE && n < COUNT(classical_halves); n++) {
-        const char *rest = after(plain, classical_halves[n].prefix);
-        if (rest && name_family(rest, names[ENCAPSULATE])) {
-            strcpy(names[DERIVE], classical_halves[n].name);
-            return;
-        }
-    }
-    if (key && (EVP_PKEY_is_a(key, "RSA") || EVP_PKEY_is_a(key, "RSA-PSS")))
-        snprintf(names[work], NAME_SIZE, "RSA-%d", EVP_PKEY_get_bits(key));
-    else if (key && EVP_PKEY_is_a(key, "EC"))
-        name_curve(key, work, names[work]);
-    else if (!name_family(plain, names[work]))
-        snprintf(names[work], NAME_SIZE, "%s", type);
-}
-
-static const char *after(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
-}
-
-static bool name_family(const char *plain, char *name) {
-    for (size_t n = 0; n < COUNT(families); n++) {
-        const char *level = after(plain, families[n].prefix);
-        if (level && *level && strspn(level, "0123456789") == strlen(level)) {
-            snprintf(name, NAME_SIZE, "%s%.8s", families[n].name, level);
-            return true;
-        }
-    }
-    return false;
-}
-
-static void name_curve(const EVP_PKEY *key, enum work work, char *name) {
-    const char *use = work == SIGN ? "ECDSA" : "ECDH";
-    char curve[NAME_SIZE / 2] = "unknown";
-    EVP_PKEY_get_group_name(key, curve, sizeof curve, NULL);
-    const char *nist = EC_curve_nid2nist(OBJ_txt2nid(curve));
-    if (nist)
-        snprintf(name, NAME_SIZE, "%s-%c%s", use, nist[0], nist + strlen("P-"));
-    else
-        snprintf(name, NAME_SIZE, "%s-%s", use, curve);
+    snprintf(names[work], NAME_SIZE, "unknown: %s", type ? type : "no key");
 }
