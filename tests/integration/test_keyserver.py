@@ -290,7 +290,7 @@ SERVE = f"keyserver serve --listen 127.0.0.1:0 {identity('server')}"
         (SERVE, 2, "--key is missing"),
         (f"{SERVE} --key server.key --cpus 0,0", 2, "distinct numbers"),
         (f"{SERVE} --key server.key --jobs -1", 2, "from 0 to"),
-        (f"{SERVE} --key server.key --cpus 0,1023", 1, "cannot run on CPU"),
+        (f"{SERVE} --key server.key --cpus 0,1023", 1, "may not run on CPU"),
         (f"{SERVE} --key absent.key", 1, 'cannot read "absent.key"'),
         (f"{SERVE} --key server.pem", 1, "holds no private key"),
         (f"{SERVE} --key server.key --certificate-key client.key", 1, "its own key"),

@@ -66,54 +66,54 @@ impl Backend for KeyServer {
     fn start(&self, _: usize) -> Result<Vec<Box<dyn Stream>>, String> {
         let cannot = |error: io::Error| format!("cannot start its network thread: {error}");
         let (batches, arrivals) = mpsc::channel();
-        let (bell, inside) = UnixStream::pair().map_err(cannot)?;
-        let carrier = Carrier {
+        let (waker, inside) = UnixStream::pair().map_err(cannot)?;
+        let client_thread = ClientThread {
             client: Client::new(self.target.clone(), self.connections),
             reporter: Reporter { address: self.target.address, counters: self.counters.clone() },
             last_key: None,
         };
         let thread = thread::Builder::new().name("keyless".into());
-        let thread = thread.spawn(move || carrier.run(&arrivals, inside));
+        let thread = thread.spawn(move || client_thread.run(&arrivals, inside));
         let thread = Some(thread.map_err(cannot)?);
-        Ok(vec![Box::new(Handover { batches, bell, thread })])
+        Ok(vec![Box::new(BatchSender { batches, waker, thread })])
     }
 }
 
 /// Passes batches to the network thread without waiting for their answers.
-struct Handover {
+struct BatchSender {
     batches: mpsc::Sender<Batch>,
-    bell: UnixStream,
+    waker: UnixStream,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Stream for Handover {
+impl Stream for BatchSender {
     fn run(&mut self, batch: Batch) {
         match self.batches.send(batch) {
-            Ok(()) => drop(self.bell.write_all(&[0])),
+            Ok(()) => drop(self.waker.write_all(&[0])),
             Err(mpsc::SendError(batch)) => batch.fail("the network thread has ended"),
         }
     }
 }
 
-impl Drop for Handover {
+impl Drop for BatchSender {
     /// The thread must be gone before the module's code is.
     fn drop(&mut self) {
-        let _ = self.bell.shutdown(Shutdown::Write);
+        let _ = self.waker.shutdown(Shutdown::Write);
         self.thread.take().map(JoinHandle::join);
     }
 }
 
-struct Carrier {
+struct ClientThread {
     client: Client<Request>,
     reporter: Reporter,
     last_key: Option<(u64, KeyId)>,
 }
 
-impl Carrier {
-    fn run(mut self, arrivals: &mpsc::Receiver<Batch>, mut bell: UnixStream) {
+impl ClientThread {
+    fn run(mut self, arrivals: &mpsc::Receiver<Batch>, mut waker: UnixStream) {
         loop {
-            if self.client.turn(Some(bell.as_raw_fd()), &mut self.reporter) {
-                if let Ok(0) = bell.read(&mut [0; 256]) {
+            if self.client.turn(Some(waker.as_raw_fd()), &mut self.reporter) {
+                if let Ok(0) = waker.read(&mut [0; 256]) {
                     return;
                 }
                 arrivals.try_iter().for_each(|batch| self.submit(batch));

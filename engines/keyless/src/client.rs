@@ -1,6 +1,6 @@
 //! A pipelining client. Every request ends, with an answer or a failure, within the timeout.
 
-mod link;
+mod connection;
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::fd::RawFd;
@@ -14,7 +14,7 @@ use crate::channel::READ_BYTES;
 use crate::identity::Identity;
 use crate::poll::Poll;
 use crate::wire::Message;
-use link::Link;
+use connection::Connection;
 
 #[derive(Clone)]
 pub struct Target {
@@ -34,7 +34,7 @@ pub trait Outcomes<T> {
 
 pub struct Client<T> {
     target: Target,
-    links: Vec<Link<T>>,
+    connections: Vec<Connection<T>>,
     last_used: usize,
     poll: Poll,
     scratch: Vec<u8>,
@@ -66,7 +66,7 @@ impl<T> Client<T> {
     pub fn new(target: Target, connections: usize) -> Self {
         Self {
             target,
-            links: (0..connections.max(1)).map(|_| Link::new()).collect(),
+            connections: (0..connections.max(1)).map(|_| Connection::new()).collect(),
             last_used: 0,
             poll: Poll::default(),
             scratch: vec![0; READ_BYTES],
@@ -75,14 +75,14 @@ impl<T> Client<T> {
 
     /// Queues a request on the connection with the fewest in flight, for the next turn to send.
     pub fn submit(&mut self, request: &Message, ticket: T, outcomes: &mut impl Outcomes<T>) {
-        let count = self.links.len();
+        let count = self.connections.len();
         let in_turn = (1..=count).map(|step| (self.last_used + step) % count);
         let best = in_turn.min_by_key(|&index| {
-            let link = &self.links[index];
-            (link.is_down(), link.in_flight())
+            let connection = &self.connections[index];
+            (connection.is_down(), connection.in_flight())
         });
         self.last_used = best.unwrap_or_default();
-        self.links[self.last_used].submit(&self.target, request, ticket, outcomes);
+        self.connections[self.last_used].submit(&self.target, request, ticket, outcomes);
     }
 
     /// Sends what is queued, sleeps until the network, a timeout or `wake` has news, and reports
@@ -91,19 +91,19 @@ impl<T> Client<T> {
         self.poll.clear();
         let woken = wake.map(|fd| self.poll.watch(fd, true, false));
         let mut deadline = None;
-        for link in &mut self.links {
-            let before = link.in_flight();
-            link.send(&self.target, outcomes);
+        for connection in &mut self.connections {
+            let before = connection.in_flight();
+            connection.send(&self.target, outcomes);
             // The caller must hear of a failure before any sleep.
-            let ended = (link.in_flight() < before).then(Instant::now);
-            let due = [deadline, ended, link.deadline(&self.target)];
+            let ended = (connection.in_flight() < before).then(Instant::now);
+            let due = [deadline, ended, connection.deadline(&self.target)];
             deadline = due.into_iter().flatten().min();
-            link.watch(&mut self.poll);
+            connection.watch(&mut self.poll);
         }
         self.poll.wait(deadline);
-        for link in &mut self.links {
-            link.receive(&self.poll, &mut self.scratch, outcomes);
-            link.expire(&self.target, outcomes);
+        for connection in &mut self.connections {
+            connection.receive(&self.poll, &mut self.scratch, outcomes);
+            connection.expire(&self.target, outcomes);
         }
         woken.is_some_and(|watch| self.poll.readable(watch))
     }

@@ -16,9 +16,16 @@ use rustls::{ClientConfig, RootCertStore, ServerConfig};
 pub const SERVER_NAME: &str = "keyserver.tlslab.test";
 
 /// PEM files: who this end is, and whose certificates it accepts from the other.
+#[derive(clap::Args)]
 pub struct Identity {
+    /// This end's certificate, for mutual TLS
+    #[arg(long, value_name = "FILE")]
     pub certificate: PathBuf,
+    /// Its private key
+    #[arg(long = "certificate-key", value_name = "FILE")]
     pub key: PathBuf,
+    /// The authorities that may vouch for the other end
+    #[arg(long, value_name = "FILE")]
     pub ca: PathBuf,
 }
 

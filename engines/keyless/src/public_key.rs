@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use der::asn1::{AnyRef, BitStringRef, UintRef};
+use der::{Decode, Encode, Tag, Tagged};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 
 use crate::identity::certificates;
@@ -10,12 +12,6 @@ use crate::wire::KeyId;
 
 const REFERENCE_LABEL: &str = "TLSLAB KEY REFERENCE";
 const PEM_LINE_BYTES: usize = 48;
-
-const INTEGER: u8 = 0x02;
-const BIT_STRING: u8 = 0x03;
-const OBJECT_IDENTIFIER: u8 = 0x06;
-const SEQUENCE: u8 = 0x30;
-const VERSION: u8 = 0xa0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyType {
@@ -43,7 +39,7 @@ impl PublicKey {
     }
 
     pub fn of_certificate(der: &[u8]) -> Result<Self, &'static str> {
-        Self::parse(subject_key(der).ok_or("it is not an X.509 certificate")?)
+        Self::parse(&subject_key(der).ok_or("it is not an X.509 certificate")?)
     }
 
     /// Reads a SubjectPublicKeyInfo.
@@ -79,52 +75,23 @@ pub fn key_id(bits: &[u8]) -> KeyId {
     id
 }
 
-/// RSAPublicKey, from big-endian numbers without leading zeros.
+/// RSAPublicKey, from big-endian numbers.
 pub fn rsa_bits(modulus: &[u8], exponent: &[u8]) -> Vec<u8> {
-    let integer = |number: &[u8]| match number {
-        [0x80..=0xff, ..] => element(INTEGER, &[&[0], number].concat()),
-        _ => element(INTEGER, number),
-    };
-    element(SEQUENCE, &[integer(modulus), integer(exponent)].concat())
+    let encode = || [UintRef::new(modulus)?, UintRef::new(exponent)?].to_der();
+    encode().expect("a key is far shorter than DER allows")
 }
 
-fn element(tag: u8, contents: &[u8]) -> Vec<u8> {
-    let header: &[u8] = match (contents.len() as u16).to_be_bytes() {
-        [0, short @ 0..=0x7f] => &[tag, short],
-        [0, long] => &[tag, 0x81, long],
-        [high, low] => &[tag, 0x82, high, low],
-    };
-    [header, contents].concat()
+fn subject_key(certificate: &[u8]) -> Option<Vec<u8>> {
+    let signed = *Vec::<AnyRef>::from_der(certificate).ok()?.first()?;
+    let fields = signed.decode_as::<Vec<AnyRef>>().ok()?.into_iter();
+    // It follows the serial number, the algorithm, the issuer, the validity and the subject.
+    // Version 1 has no field for its version.
+    fields.skip_while(|field| field.tag() != Tag::Integer).nth(5)?.to_der().ok()
 }
 
-fn subject_key(mut certificate: &[u8]) -> Option<&[u8]> {
-    let mut signed = take(&mut take(&mut certificate, SEQUENCE)?, SEQUENCE)?;
-    // Version 1 has no such field.
-    take(&mut signed, VERSION);
-    // The serial number, then the algorithm, issuer, validity and subject.
-    for tag in [INTEGER, SEQUENCE, SEQUENCE, SEQUENCE, SEQUENCE] {
-        take(&mut signed, tag)?;
-    }
-    let from_key = signed;
-    take(&mut signed, SEQUENCE)?;
-    Some(&from_key[..from_key.len() - signed.len()])
-}
-
-fn oid_and_bits(mut der: &[u8]) -> Option<(&[u8], &[u8])> {
-    let mut fields = take(&mut der, SEQUENCE)?;
-    let oid = take(&mut take(&mut fields, SEQUENCE)?, OBJECT_IDENTIFIER)?;
-    Some((oid, take(&mut fields, BIT_STRING)?.strip_prefix(&[0])?))
-}
-
-/// Moves past the first element if it has this tag, and returns its contents.
-fn take<'a>(der: &mut &'a [u8], tag: u8) -> Option<&'a [u8]> {
-    let (length, rest) = match der.strip_prefix(&[tag])? {
-        [short @ 0..=0x7f, rest @ ..] => (u16::from(*short), rest),
-        [0x81, long, rest @ ..] => (u16::from(*long), rest),
-        [0x82, high, low, rest @ ..] => (u16::from_be_bytes([*high, *low]), rest),
-        _ => return None,
-    };
-    let contents;
-    (contents, *der) = rest.split_at_checked(length.into())?;
-    Some(contents)
+fn oid_and_bits(der: &[u8]) -> Option<(&[u8], &[u8])> {
+    let [algorithm, bits] = Vec::<AnyRef>::from_der(der).ok()?[..] else { return None };
+    let oid = *algorithm.decode_as::<Vec<AnyRef>>().ok()?.first()?;
+    let bits = bits.decode_as::<BitStringRef>().ok()?.as_bytes()?;
+    (oid.tag() == Tag::ObjectIdentifier).then_some((oid.value(), bits))
 }

@@ -3,7 +3,6 @@
 mod count;
 mod falcon;
 mod falcon_basis;
-mod hybrid;
 mod ml_dsa;
 mod ml_kem;
 mod oqs;
@@ -13,14 +12,10 @@ use ossl_glue::{Core, Error, Offer, Reason, Result};
 
 use crate::count::Counted;
 use crate::falcon::Falcon;
-use crate::hybrid::Hybrid;
 use crate::ml_dsa::MlDsa;
-use crate::ml_kem::MlKem;
+use crate::ml_kem::{Hybrid, MlKem};
 
 const PROPERTIES: &str = "provider=liboqs";
-
-/// Queries OpenSSL's own code, for what liboqs lacks.
-const DEFAULT_PROVIDER: &std::ffi::CStr = c"provider=default";
 
 struct Algorithm {
     name: &'static str,

@@ -11,9 +11,8 @@ use ossl_glue::{
 };
 use zeroize::Zeroizing;
 
-use crate::DEFAULT_PROVIDER;
 use crate::count::Counted;
-use crate::oqs::ML_DSA;
+use crate::oqs::{DEFAULT_PROVIDER, ML_DSA};
 
 const SEED_BYTES: usize = 32;
 const MAX_CONTEXT_BYTES: usize = 255;

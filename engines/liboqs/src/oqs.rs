@@ -14,9 +14,12 @@ use oqs_sys::sig::{
     OQS_SIG_falcon_512_verify_with_ctx_str, OQS_SIG_ml_dsa_65_keypair,
     OQS_SIG_ml_dsa_65_sign_with_ctx_str, OQS_SIG_ml_dsa_65_verify_with_ctx_str,
 };
-use ossl_glue::{Error, KeyBytes, Reason, Result, Secret};
+use ossl_glue::{Error, KeyBytes, Reason, Result, Secret, ml_kem};
 
 use crate::stack::with_room;
+
+/// Queries OpenSSL's own code, for what liboqs lacks.
+pub const DEFAULT_PROVIDER: &CStr = c"provider=default";
 
 /// The first random bytes that a call draws: a seed, or the randomness of a known-answer test.
 pub type Coins<'a> = Option<&'a [u8]>;
@@ -37,12 +40,10 @@ pub struct SignatureScheme {
 
 pub const ML_KEM: KeyScheme = KeyScheme {
     name: "ML-KEM-768",
-    public_bytes: 1184,
-    private_bytes: 2400,
+    public_bytes: ml_kem::PUBLIC_BYTES,
+    private_bytes: ml_kem::PRIVATE_BYTES,
     key_pair: OQS_KEM_ml_kem_768_keypair,
 };
-pub const ML_KEM_CIPHERTEXT_BYTES: usize = 1088;
-pub const ML_KEM_SECRET_BYTES: usize = 32;
 
 pub const ML_DSA: SignatureScheme = SignatureScheme {
     keys: KeyScheme {
@@ -86,8 +87,8 @@ impl KeyScheme {
     pub fn generate(&self, coins: Coins) -> Result<KeyBytes> {
         let (mut public, mut private) =
             (vec![0; self.public_bytes], Secret::new(vec![0; self.private_bytes]));
-        // SAFETY: the buffers have the scheme's lengths.
         let done =
+            // SAFETY: the buffers have the scheme's lengths.
             call(coins, || unsafe { (self.key_pair)(public.as_mut_ptr(), private.as_mut_ptr()) })?;
         self.require(done, "generate a key")?;
         Ok(KeyBytes { public, private: Some(private), seed: None })
@@ -133,7 +134,7 @@ pub fn encapsulate(
     ciphertext: &mut [u8],
     secret: &mut [u8],
 ) -> Result<()> {
-    assert_eq!((ciphertext.len(), secret.len()), (ML_KEM_CIPHERTEXT_BYTES, ML_KEM_SECRET_BYTES));
+    assert_eq!((ciphertext.len(), secret.len()), (ml_kem::CIPHERTEXT_BYTES, ml_kem::SECRET_BYTES));
     let public = ML_KEM.public(public)?;
     // SAFETY: all lengths were just checked.
     let done = call(coins, || unsafe {
@@ -144,7 +145,7 @@ pub fn encapsulate(
 
 /// Fails if the key does not pass the hash check of FIPS 203, section 7.3.
 pub fn decapsulate(private: &[u8], ciphertext: &[u8], secret: &mut [u8]) -> Result<()> {
-    assert_eq!((ciphertext.len(), secret.len()), (ML_KEM_CIPHERTEXT_BYTES, ML_KEM_SECRET_BYTES));
+    assert_eq!((ciphertext.len(), secret.len()), (ml_kem::CIPHERTEXT_BYTES, ml_kem::SECRET_BYTES));
     let private = ML_KEM.private(private)?;
     // SAFETY: all lengths were just checked.
     let done = call(None, || unsafe {

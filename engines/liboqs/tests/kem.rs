@@ -82,7 +82,7 @@ fn keys_and_ciphertexts_of_the_wrong_length_are_refused() {
             assert_refused(decapsulate(&key, OURS, &ciphertext), "bytes long");
         }
     }
-    assert_refused(import(ML_KEM, OURS, &[(c"seed", &[0; 32])]), "32 bytes instead of 64");
+    assert_refused(import(ML_KEM, OURS, &[(c"seed", &[0; 32])]), "seed is 64 bytes long, not 32");
 }
 
 #[test]

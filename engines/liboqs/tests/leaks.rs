@@ -2,7 +2,7 @@
 
 mod common;
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::CString;
 
 use common::*;
 use ossl_glue::evp::Library;
@@ -41,10 +41,7 @@ fn the_heap_does_not_grow_with_successes_failures_or_reloads() {
 
 /// Loads without a configuration file, since OpenSSL keeps a record of each one that it has read.
 fn reload() {
-    unsafe extern "C" {
-        fn OSSL_PROVIDER_load(library: *mut c_void, name: *const c_char) -> *mut c_void;
-        fn OSSL_PROVIDER_unload(provider: *mut c_void) -> c_int;
-    }
+    use ossl_glue::libcrypto::{OSSL_PROVIDER_load, OSSL_PROVIDER_unload};
     let library = Library::new().unwrap();
     let module = CString::new(module().to_str().unwrap()).unwrap();
     let providers = [c"default", &module]

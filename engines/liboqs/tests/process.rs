@@ -6,6 +6,7 @@ use std::ffi::{c_int, c_void};
 use std::{ptr, thread};
 
 use common::*;
+use ossl_glue::libcrypto::{ASYNC_FINISH, ASYNC_set_mem_functions, ASYNC_start_job};
 
 #[test]
 fn threads_share_keys_and_never_see_each_others_seeds() {
@@ -28,22 +29,7 @@ fn threads_share_keys_and_never_see_each_others_seeds() {
 #[test]
 fn every_operation_fits_the_stack_of_an_asynchronous_job() {
     const GUARD_BYTES: usize = 1 << 20;
-    const ASYNC_FINISH: c_int = 3;
-    unsafe extern "C" {
-        fn ASYNC_set_mem_functions(
-            allocate: extern "C" fn(&usize) -> *mut c_void,
-            free: extern "C" fn(*mut c_void),
-        ) -> c_int;
-        fn ASYNC_start_job(
-            job: &mut *mut c_void,
-            waits: *mut c_void,
-            result: &mut c_int,
-            body: extern "C" fn() -> c_int,
-            argument: *mut c_void,
-            argument_bytes: usize,
-        ) -> c_int;
-    }
-    extern "C" fn allocate(&bytes: &usize) -> *mut c_void {
+    extern "C" fn allocate(&mut bytes: &mut usize) -> *mut c_void {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a new mapping, changed within its bounds.
         unsafe {
@@ -55,7 +41,7 @@ fn every_operation_fits_the_stack_of_an_asynchronous_job() {
         }
     }
     extern "C" fn keep(_: *mut c_void) {}
-    extern "C" fn body() -> c_int {
+    extern "C" fn body(_: *mut c_void) -> c_int {
         exercise(&signing_keys());
         let key = generate(FALCON, OURS);
         let parts = [(c"priv", &part(&key, c"priv")[..]), (c"pub", &part(&key, c"pub"))];
@@ -65,7 +51,7 @@ fn every_operation_fits_the_stack_of_an_asynchronous_job() {
     let mut result = 0;
     // Loading the libraries is not what has to fit.
     exercise(&signing_keys());
-    // SAFETY: the signatures are those of async.h.
+    // SAFETY: the job needs no wait context and no argument.
     let state = unsafe {
         assert_eq!(ASYNC_set_mem_functions(allocate, keep), 1);
         ASYNC_start_job(

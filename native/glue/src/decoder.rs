@@ -4,13 +4,16 @@ use std::ffi::{CString, c_int, c_void};
 use std::sync::Arc;
 use std::{ptr, slice};
 
-use crate::der::{self, Found};
+use der::{Decode, Encode, Header, SliceReader, Tag};
+
+use crate::context::Context;
+use crate::dispatch::{Dispatch, dispatch, free};
 use crate::error::{Error, Reason, answer};
-use crate::ffi::{self, Callback, Dispatch, Object, Owned, dispatch, free};
-use crate::key::{Key, KeyFiles, Secret, Selection, first_name};
+use crate::key::{Key, KeyFiles, first_name};
+use crate::key_der::{self, Found};
 use crate::keymgmt::{self, Handle};
-use crate::params::Param;
-use crate::provider::Provider;
+use crate::libcrypto::{self, BIO, OSSL_CORE_BIO, Owned};
+use crate::params::{Callback, Param, Secret, Selection};
 
 pub(crate) const OSSL_OBJECT_PKEY: c_int = 2;
 
@@ -27,22 +30,22 @@ pub(crate) fn functions<K: KeyFiles, const PRIVATE: bool>() -> Vec<Dispatch> {
 
 /// The most private part that is selected decides, and selecting nothing means anything.
 pub(crate) extern "C" fn does_selection<const PRIVATE: bool>(
-    _: &Provider,
+    _: &Context,
     selection: Selection,
 ) -> c_int {
     (selection.0 == 0 || (selection.any_key() && selection.private() == PRIVATE)).into()
 }
 
-pub(crate) struct Decoder(pub &'static Provider);
+pub(crate) struct Decoder(pub &'static Context);
 
-pub(crate) extern "C" fn new(provider: &'static Provider) -> Box<Decoder> {
+pub(crate) extern "C" fn new(provider: &'static Context) -> Box<Decoder> {
     Box::new(Decoder(provider))
 }
 
 /// Succeeding without calling `receive` lets the next decoder try.
 unsafe extern "C" fn decode<K: KeyFiles, const PRIVATE: bool>(
     &Decoder(provider): &Decoder,
-    core_bio: Object,
+    core_bio: *mut OSSL_CORE_BIO,
     _: Selection,
     receive: Callback,
     receiver: *mut c_void,
@@ -52,8 +55,11 @@ unsafe extern "C" fn decode<K: KeyFiles, const PRIVATE: bool>(
         let Some(der) = read_sequence(&unsafe { provider.bio(core_bio)? }) else {
             return Ok(true);
         };
-        let found =
-            if PRIVATE { der::read_private(K::OID, &der) } else { der::read_public(K::OID, &der) };
+        let found = if PRIVATE {
+            key_der::read_private(K::OID, &der)
+        } else {
+            key_der::read_public(K::OID, &der)
+        };
         let key = match found {
             Found::Key(contents) if PRIVATE => K::from_private_file(&provider.library, contents)?,
             Found::Key(contents) => K::from_public(&provider.library, contents)?,
@@ -68,7 +74,7 @@ unsafe extern "C" fn decode<K: KeyFiles, const PRIVATE: bool>(
 }
 
 pub(crate) fn hand_over<K: Key>(
-    provider: &'static Provider,
+    provider: &'static Context,
     key: K,
     receive: Callback,
     receiver: *mut c_void,
@@ -104,27 +110,26 @@ pub(crate) extern "C" fn export<K: Key, const PRIVATE: bool>(
 }
 
 /// Reads one SEQUENCE and no further, since more objects may follow in the file.
-pub(crate) fn read_sequence(bio: &Owned) -> Option<Secret> {
+pub(crate) fn read_sequence(bio: &Owned<BIO>) -> Option<Secret> {
+    // The longest header of anything under 64 KB, as every key here is.
     let mut start = [0; 4];
     fill(bio, &mut start)?;
-    let (header, contents) = der::lengths(&start).filter(|_| start[0] == der::SEQUENCE)?;
-    let mut der = Secret::new(vec![0; header + contents]);
+    let header = Header::decode(&mut SliceReader::new(&start).ok()?).ok();
+    let header = header.filter(|header| header.tag() == Tag::Sequence)?;
+    let length = (header.encoded_len() + header.length()).and_then(usize::try_from).ok()?;
+    let mut der = Secret::new(vec![0; length]);
     let (head, rest) = der.split_at_mut_checked(start.len())?;
     head.copy_from_slice(&start);
     fill(bio, rest)?;
     Some(der)
 }
 
-fn fill(bio: &Owned, mut buffer: &mut [u8]) -> Option<()> {
+fn fill(bio: &Owned<BIO>, mut buffer: &mut [u8]) -> Option<()> {
     while !buffer.is_empty() {
-        let mut done = 0;
+        let (start, room) = (buffer.as_mut_ptr().cast(), buffer.len() as c_int);
         // SAFETY: the buffer has the length that is passed.
-        if unsafe { ffi::BIO_read_ex(bio.0, buffer.as_mut_ptr(), buffer.len(), &mut done) } != 1
-            || done == 0
-        {
-            return None;
-        }
-        buffer = buffer.get_mut(done..)?;
+        let done = unsafe { libcrypto::BIO_read(bio.get(), start, room) };
+        buffer = buffer.get_mut(usize::try_from(done).ok().filter(|&done| done > 0)?..)?;
     }
     Some(())
 }

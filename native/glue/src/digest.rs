@@ -2,8 +2,8 @@
 
 use std::ffi::{CStr, c_int};
 
+use crate::dispatch::{self, Dispatch, dispatch, duplicate, free};
 use crate::error::{Error, Reason, Result, status};
-use crate::ffi::{self, Dispatch, dispatch, duplicate, free};
 use crate::params::{Param, Requests, table};
 
 /// A hash function. A message that arrives in pieces is gathered and passed on whole.
@@ -47,7 +47,7 @@ unsafe extern "C" fn update(gathered: &mut Gathered, data: *const u8, length: us
         let too_long = |_| Error::new(Reason::Failed, "the message does not fit in memory");
         gathered.0.try_reserve(length).map_err(too_long)?;
         // SAFETY: `length` is that of `data`.
-        let data = unsafe { ffi::input(data, length) };
+        let data = unsafe { dispatch::input(data, length) };
         gathered.0.extend_from_slice(data);
         Ok(())
     })
@@ -62,7 +62,7 @@ unsafe extern "C" fn finish<D: Digest>(
     status(|| {
         *length = D::BYTES;
         // SAFETY: `room` is the size of the buffer.
-        D::digest(&gathered.0, unsafe { ffi::output(output, room, D::BYTES)? })
+        D::digest(&gathered.0, unsafe { dispatch::output(output, room, D::BYTES)? })
     })
 }
 

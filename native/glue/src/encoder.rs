@@ -6,14 +6,15 @@ use std::ptr;
 
 use zeroize::Zeroizing;
 
+use crate::context::Context;
 use crate::decoder::does_selection;
-use crate::der;
+use crate::dispatch::{Dispatch, dispatch, free};
 use crate::error::{Error, Reason, Result, answer, status};
-use crate::ffi::{self, Dispatch, Object, Owned, dispatch, free};
-use crate::key::{KeyFiles, Selection, first_name};
+use crate::key::{KeyFiles, first_name};
+use crate::key_der;
 use crate::keymgmt::{Handle, present};
-use crate::params::{Param, Params, table};
-use crate::provider::Provider;
+use crate::libcrypto::{self, BIO, OSSL_CORE_BIO, Owned, X509_SIG};
+use crate::params::{Param, Params, Selection, table};
 
 /// Each encoder, with the properties that say what it writes.
 pub(crate) fn all<K: KeyFiles>() -> [(&'static str, Vec<Dispatch>); 7] {
@@ -41,7 +42,7 @@ fn functions<K: KeyFiles, const PRIVATE: bool, const PEM: bool, const ENCRYPTED:
 }
 
 struct Encoder {
-    provider: &'static Provider,
+    provider: &'static Context,
     /// Looked up only when writing, so that an unknown name cannot lead to a key in the clear.
     cipher: Option<CString>,
 }
@@ -49,7 +50,7 @@ struct Encoder {
 /// `OSSL_PASSPHRASE_CALLBACK`.
 type Ask = extern "C" fn(*mut u8, usize, &mut usize, *const Param, *mut c_void) -> c_int;
 
-extern "C" fn new(provider: &'static Provider) -> Box<Encoder> {
+extern "C" fn new(provider: &'static Context) -> Box<Encoder> {
     Box::new(Encoder { provider, cipher: None })
 }
 
@@ -74,7 +75,7 @@ unsafe extern "C" fn encode<
     const ENCRYPTED: bool,
 >(
     encoder: &Encoder,
-    core_bio: Object,
+    core_bio: *mut OSSL_CORE_BIO,
     handle: Option<&Handle<K>>,
     _: Params,
     _: Selection,
@@ -84,17 +85,19 @@ unsafe extern "C" fn encode<
     answer(|| {
         let key = key_of(handle)?;
         let (label, der) = match PRIVATE {
-            true => (c"PRIVATE KEY", der::write_private(K::OID, &key.to_private_file()?)),
-            false => (c"PUBLIC KEY", der::write_public(K::OID, &key.bytes().public)),
+            true => (c"PRIVATE KEY", key_der::write_private(K::OID, &key.to_private_file()?)),
+            false => (c"PUBLIC KEY", key_der::write_public(K::OID, &key.bytes().public)),
         };
+        let der = der.map_err(|error| Error::new(Reason::Failed, error.to_string()))?;
         // SAFETY: OpenSSL passes a live core BIO.
         let bio = unsafe { encoder.provider.bio(core_bio)? };
         Ok(match &encoder.cipher {
             Some(cipher) if PRIVATE => {
                 let encrypted = encrypt(encoder.provider, &der, cipher, &passphrase(ask, asker)?)?;
-                let write = if PEM { ffi::PEM_write_bio_PKCS8 } else { ffi::i2d_PKCS8_bio };
+                let write =
+                    if PEM { libcrypto::PEM_write_bio_PKCS8 } else { libcrypto::i2d_PKCS8_bio };
                 // SAFETY: both objects are live.
-                unsafe { write(bio.0, encrypted.0) > 0 }
+                unsafe { write(bio.get(), encrypted.get()) > 0 }
             }
             None if ENCRYPTED => {
                 return Err(Error::new(
@@ -104,8 +107,8 @@ unsafe extern "C" fn encode<
             }
             // SAFETY: the DER has the length that is passed.
             _ if PEM => unsafe {
-                ffi::PEM_write_bio(
-                    bio.0,
+                libcrypto::PEM_write_bio(
+                    bio.get(),
                     label.as_ptr(),
                     c"".as_ptr(),
                     der.as_ptr(),
@@ -119,7 +122,7 @@ unsafe extern "C" fn encode<
 
 unsafe extern "C" fn print<K: KeyFiles>(
     encoder: &Encoder,
-    core_bio: Object,
+    core_bio: *mut OSSL_CORE_BIO,
     handle: Option<&Handle<K>>,
     _: Params,
     selection: Selection,
@@ -166,38 +169,44 @@ fn passphrase(ask: Option<Ask>, asker: *mut c_void) -> Result<Zeroizing<Vec<u8>>
     Ok(passphrase)
 }
 
-fn encrypt(provider: &Provider, der: &[u8], cipher: &CStr, passphrase: &[u8]) -> Result<Owned> {
+fn encrypt(
+    provider: &Context,
+    der: &[u8],
+    cipher: &CStr,
+    passphrase: &[u8],
+) -> Result<Owned<X509_SIG>> {
     const PBES2: c_int = -1;
     let failed = || Error::new(Reason::Failed, format!("cannot encrypt the key with {cipher:?}"));
     let library = provider.library.pointer();
     // SAFETY: each buffer has the length that is passed, and each object gets its own destructor.
     unsafe {
-        let cipher = ffi::EVP_CIPHER_fetch(library, cipher.as_ptr(), ptr::null());
-        let cipher = Owned::new(cipher, ffi::EVP_CIPHER_free).ok_or_else(failed)?;
-        let info =
-            ffi::d2i_PKCS8_PRIV_KEY_INFO(ptr::null_mut(), &mut der.as_ptr(), der.len() as c_long);
-        let info = Owned::new(info, ffi::PKCS8_PRIV_KEY_INFO_free).ok_or_else(failed)?;
+        let cipher = libcrypto::EVP_CIPHER_fetch(library, cipher.as_ptr(), ptr::null());
+        let cipher = Owned::new(cipher, libcrypto::EVP_CIPHER_free).ok_or_else(failed)?;
+        let info = libcrypto::d2i_PKCS8_PRIV_KEY_INFO(
+            ptr::null_mut(),
+            &mut der.as_ptr(),
+            der.len() as c_long,
+        );
+        let info = Owned::new(info, libcrypto::PKCS8_PRIV_KEY_INFO_free).ok_or_else(failed)?;
         let (text, length) = (passphrase.as_ptr(), passphrase.len() as c_int);
-        let encrypted = ffi::PKCS8_encrypt_ex(
+        let encrypted = libcrypto::PKCS8_encrypt_ex(
             PBES2,
-            cipher.0,
+            cipher.get(),
             text,
             length,
             ptr::null_mut(),
             0,
             0,
-            info.0,
+            info.get(),
             library,
             ptr::null(),
         );
-        Owned::new(encrypted, ffi::X509_SIG_free).ok_or_else(failed)
+        Owned::new(encrypted, libcrypto::X509_SIG_free).ok_or_else(failed)
     }
 }
 
-fn write(bio: &Owned, bytes: &[u8]) -> bool {
-    let mut done = 0;
+fn write(bio: &Owned<BIO>, bytes: &[u8]) -> bool {
+    let length = bytes.len() as c_int;
     // SAFETY: the bytes have the length that is passed.
-    unsafe {
-        ffi::BIO_write_ex(bio.0, bytes.as_ptr(), bytes.len(), &mut done) == 1 && done == bytes.len()
-    }
+    unsafe { libcrypto::BIO_write(bio.get(), bytes.as_ptr().cast(), length) == length }
 }

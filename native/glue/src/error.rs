@@ -4,7 +4,10 @@ use std::ffi::{CString, c_int};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind};
 
-use crate::ffi;
+use crate::libcrypto;
+
+const ERR_LIB_PROV: c_int = 57;
+const ERR_RFLAG_FATAL_COMMON: c_int = 3 << 18;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -44,14 +47,14 @@ impl Error {
         let (file, message) = (text(self.location.file()), text(&self.message));
         let code = match self.reason {
             Reason::Declined => return,
-            Reason::Failed => Reason::Failed as c_int | ffi::ERR_RFLAG_FATAL_COMMON,
+            Reason::Failed => Reason::Failed as c_int | ERR_RFLAG_FATAL_COMMON,
             reason => reason as c_int,
         };
         // SAFETY: OpenSSL copies the strings, and the format takes exactly one string.
         unsafe {
-            ffi::ERR_new();
-            ffi::ERR_set_debug(file.as_ptr(), self.location.line() as c_int, c"".as_ptr());
-            ffi::ERR_set_error(ffi::ERR_LIB_PROV, code, c"%s".as_ptr(), message.as_ptr());
+            libcrypto::ERR_new();
+            libcrypto::ERR_set_debug(file.as_ptr(), self.location.line() as c_int, c"".as_ptr());
+            libcrypto::ERR_set_error(ERR_LIB_PROV, code, c"%s".as_ptr(), message.as_ptr());
         }
     }
 }

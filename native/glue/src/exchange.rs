@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use zeroize::Zeroize;
 
+use crate::context::Context;
+use crate::dispatch::{self, Dispatch, dispatch, duplicate, free};
 use crate::error::{Result, status};
 use crate::evp::Library;
-use crate::ffi::{self, Dispatch, dispatch, duplicate, free};
 use crate::key::Key;
 use crate::keymgmt::{Handle, present};
-use crate::provider::Provider;
 
 /// Diffie-Hellman key agreement. `secret` has exactly the length declared here.
 pub trait KeyExchange: Key {
@@ -42,7 +42,7 @@ impl<K> Clone for Operation<K> {
     }
 }
 
-extern "C" fn new<K>(provider: &'static Provider) -> Box<Operation<K>> {
+extern "C" fn new<K>(provider: &'static Context) -> Box<Operation<K>> {
     Box::new(Operation { library: &provider.library, key: None, peer: None })
 }
 
@@ -66,7 +66,7 @@ unsafe extern "C" fn derive<K: KeyExchange>(
             return Ok(());
         }
         // SAFETY: `room` is the size of the buffer.
-        let secret = unsafe { ffi::output(secret, room, K::SECRET_BYTES)? };
+        let secret = unsafe { dispatch::output(secret, room, K::SECRET_BYTES)? };
         present(&operation.key)?
             .derive(operation.library, present(&operation.peer)?, secret)
             .inspect_err(|_| secret.zeroize())

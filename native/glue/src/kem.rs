@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use zeroize::Zeroize;
 
+use crate::context::Context;
+use crate::dispatch::{self, Dispatch, dispatch, duplicate, free};
 use crate::error::{Error, Reason, Result, guard, status};
 use crate::evp::Library;
-use crate::ffi::{self, Dispatch, dispatch, duplicate, free};
 use crate::key::Key;
 use crate::keymgmt::{Handle, present};
 use crate::params::{Param, Params, table};
-use crate::provider::Provider;
 
 /// Key encapsulation. Every buffer has exactly the length declared here.
 pub trait Kem: Key {
@@ -58,7 +58,7 @@ impl<K: Kem> Clone for Operation<K> {
     }
 }
 
-extern "C" fn new<K: Kem>(provider: &'static Provider) -> Option<Box<Operation<K>>> {
+extern "C" fn new<K: Kem>(provider: &'static Context) -> Option<Box<Operation<K>>> {
     let library = &provider.library;
     guard(|| Ok(Box::new(Operation { library, key: None, options: K::Options::default() })))
 }
@@ -98,8 +98,8 @@ unsafe extern "C" fn encapsulate<K: Kem>(
         // SAFETY: on entry each length is the room in its buffer.
         let (ciphertext, secret) = unsafe {
             (
-                ffi::output(ciphertext, ciphertext_room, K::CIPHERTEXT_BYTES)?,
-                ffi::output(secret, secret_room, K::SECRET_BYTES)?,
+                dispatch::output(ciphertext, ciphertext_room, K::CIPHERTEXT_BYTES)?,
+                dispatch::output(secret, secret_room, K::SECRET_BYTES)?,
             )
         };
         present(&operation.key)?
@@ -122,7 +122,7 @@ unsafe extern "C" fn decapsulate<K: Kem>(
         }
         // SAFETY: on entry each length is that of its buffer.
         let (ciphertext, secret) = unsafe {
-            (ffi::input(ciphertext, length), ffi::output(secret, room, K::SECRET_BYTES)?)
+            (dispatch::input(ciphertext, length), dispatch::output(secret, room, K::SECRET_BYTES)?)
         };
         if ciphertext.len() != K::CIPHERTEXT_BYTES {
             let message = format!(

@@ -2,15 +2,10 @@
 
 use std::ffi::{CStr, c_int};
 
-use zeroize::Zeroizing;
-
 use crate::error::{Error, Reason, Result};
 use crate::evp::Library;
-use crate::ffi;
-use crate::params::{Param, Params, Requests};
-
-/// Bytes that are wiped when dropped.
-pub type Secret = Zeroizing<Vec<u8>>;
+use crate::libcrypto;
+use crate::params::{Param, Params, Requests, Secret, Selection};
 
 /// A public key or a key pair. Its constructors check it, so one that exists is valid.
 ///
@@ -77,31 +72,13 @@ pub struct Sizes {
     pub max_output_bytes: usize,
 }
 
-/// The parts of a key that a call is about: `OSSL_KEYMGMT_SELECT_*`.
-#[repr(transparent)]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Selection(pub(crate) c_int);
-
-impl Selection {
-    pub const PUBLIC: Self = Self(2);
-    pub const KEY_PAIR: Self = Self(3);
-
-    pub fn private(self) -> bool {
-        self.0 & 1 != 0
-    }
-
-    pub fn public(self) -> bool {
-        self.0 & 2 != 0
-    }
-
-    pub(crate) fn any_key(self) -> bool {
-        self.private() || self.public()
-    }
-}
-
 impl KeyBytes {
     pub fn public_only(public: &[u8]) -> Self {
         Self { public: public.to_vec(), private: None, seed: None }
+    }
+
+    pub fn pair(public: &[u8], private: &[u8]) -> Self {
+        Self { private: Some(private.to_vec().into()), ..Self::public_only(public) }
     }
 
     pub fn private(&self) -> Result<&[u8]> {
@@ -205,6 +182,6 @@ fn agrees(given: Option<&[u8]>, own: &[u8]) -> bool {
     given.is_none_or(|given| {
         given.len() == own.len()
             // SAFETY: both have the length that is passed.
-            && unsafe { ffi::CRYPTO_memcmp(given.as_ptr(), own.as_ptr(), own.len()) } == 0
+            && unsafe { libcrypto::CRYPTO_memcmp(given.as_ptr().cast(), own.as_ptr().cast(), own.len()) } == 0
     })
 }

@@ -3,17 +3,16 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::Arc;
 
+use crate::context::Context;
+use crate::dispatch::{Dispatch, Operation, dispatch, free, optional};
 use crate::error::{Error, Reason, Result, answer, guard, status};
-use crate::ffi::{Callback, Dispatch, dispatch, free, optional};
-use crate::key::{Key, Selection};
-use crate::offer::Operation;
-use crate::params::{Param, Params, Requests, table, terminated};
-use crate::provider::Provider;
+use crate::key::Key;
+use crate::params::{Callback, Param, Params, Requests, Selection, table, terminated};
 
 /// The key object that OpenSSL holds. It makes one empty and fills it in a second call.
 pub(crate) struct Handle<K> {
     // OpenSSL unloads a provider only after freeing all of its objects.
-    pub provider: &'static Provider,
+    pub provider: &'static Context,
     pub key: Option<Arc<K>>,
 }
 
@@ -64,17 +63,17 @@ pub(crate) fn present<K>(key: &Option<Arc<K>>) -> Result<&Arc<K>> {
 }
 
 struct Generation<K: Key> {
-    provider: &'static Provider,
+    provider: &'static Context,
     selection: Selection,
     settings: K::Generation,
 }
 
-extern "C" fn new<K>(provider: &'static Provider) -> Box<Handle<K>> {
+extern "C" fn new<K>(provider: &'static Context) -> Box<Handle<K>> {
     Box::new(Handle { provider, key: None })
 }
 
 extern "C" fn begin_generation<K: Key>(
-    provider: &'static Provider,
+    provider: &'static Context,
     selection: Selection,
     params: Params,
 ) -> Option<Box<Generation<K>>> {

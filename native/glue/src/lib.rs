@@ -13,17 +13,20 @@
 //! [`evp`] calls other providers, and [`Counters`] proves to tlslab how much work was done.
 
 pub mod evp;
+pub mod libcrypto;
+pub mod ml_kem;
 
+mod context;
 mod counters;
 mod decoder;
-mod der;
 mod digest;
+mod dispatch;
 mod encoder;
 mod error;
 mod exchange;
-mod ffi;
 mod kem;
 mod key;
+mod key_der;
 mod keymgmt;
 mod offer;
 mod param_list;
@@ -34,14 +37,15 @@ mod signature;
 
 pub use counters::Counters;
 pub use digest::Digest;
+pub use dispatch::Dispatch;
 pub use error::{Error, Reason, Result, expect_length};
+pub use evp::in_async_job;
 pub use exchange::KeyExchange;
-pub use ffi::{Dispatch, in_async_job};
 pub use kem::Kem;
-pub use key::{Key, KeyBytes, KeyFiles, RawKey, Secret, Selection, Sizes};
+pub use key::{Key, KeyBytes, KeyFiles, RawKey, Sizes};
 pub use offer::{Offer, TlsScheme};
 pub use param_list::ParamList;
-pub use params::{Param, Params, Requests};
+pub use params::{Param, Params, Requests, Secret, Selection};
 pub use provider::{Core, initialise};
 pub use reference::KeyReference;
 pub use signature::{Input, Signature};

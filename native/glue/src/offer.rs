@@ -3,10 +3,14 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::{mem, ptr};
 
-use crate::ffi::Dispatch;
+use crate::digest::{self, Digest};
+use crate::dispatch::{Dispatch, Operation};
+use crate::exchange::{self, KeyExchange};
+use crate::kem::{self, Kem};
 use crate::key::{Key, KeyFiles};
-use crate::{Digest, Kem, KeyExchange, KeyReference, Signature};
-use crate::{decoder, digest, encoder, exchange, kem, keymgmt, reference, signature};
+use crate::reference::{self, KeyReference};
+use crate::signature::{self, Signature};
+use crate::{decoder, encoder, keymgmt};
 
 /// What a provider serves. Each `properties` is a property definition, such as `provider=mine`.
 pub struct Offer {
@@ -37,18 +41,6 @@ pub(crate) struct Algorithm {
     properties: *const c_char,
     functions: *const Dispatch,
     description: *const c_char,
-}
-
-/// `OSSL_OP_*`.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Operation {
-    Digest = 1,
-    KeyManager = 10,
-    KeyExchange = 11,
-    Signature = 12,
-    Kem = 14,
-    Encoder = 20,
-    Decoder = 21,
 }
 
 impl Offer {

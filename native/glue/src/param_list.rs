@@ -2,12 +2,10 @@
 
 use std::ffi::{CStr, CString, c_uint};
 
-use crate::ffi::{
+use crate::params::{
     OSSL_PARAM_INTEGER, OSSL_PARAM_OCTET_STRING, OSSL_PARAM_UNSIGNED_INTEGER,
-    OSSL_PARAM_UTF8_STRING,
+    OSSL_PARAM_UTF8_STRING, Param, Params, Secret,
 };
-use crate::key::Secret;
-use crate::params::{Param, Params};
 
 /// Copies, wiped when dropped. Each reader gives `None` for a value of another type.
 #[derive(Clone, Default)]

@@ -4,11 +4,22 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::marker::PhantomData;
 use std::{iter, ptr};
 
+use zeroize::Zeroizing;
+
 use crate::error::{Error, Reason, Result};
-use crate::ffi::{
-    self, OSSL_PARAM_INTEGER, OSSL_PARAM_OCTET_STRING, OSSL_PARAM_UNSIGNED_INTEGER,
-    OSSL_PARAM_UTF8_PTR, OSSL_PARAM_UTF8_STRING,
-};
+use crate::{dispatch, libcrypto};
+
+pub(crate) const OSSL_PARAM_INTEGER: c_uint = 1;
+pub(crate) const OSSL_PARAM_UNSIGNED_INTEGER: c_uint = 2;
+pub(crate) const OSSL_PARAM_UTF8_STRING: c_uint = 4;
+pub(crate) const OSSL_PARAM_OCTET_STRING: c_uint = 5;
+const OSSL_PARAM_UTF8_PTR: c_uint = 6;
+
+/// Bytes that are wiped when dropped.
+pub type Secret = Zeroizing<Vec<u8>>;
+
+/// `OSSL_CALLBACK`.
+pub(crate) type Callback = extern "C" fn(*const Param, *mut c_void) -> c_int;
 
 /// One `OSSL_PARAM`, borrowing its value. In a table of names, the value is a placeholder.
 #[repr(C)]
@@ -30,6 +41,28 @@ pub struct Params<'a>(pub(crate) *const Param<'a>);
 /// Parameters that OpenSSL asks to have filled in. Setting one that was not asked for does nothing.
 #[repr(transparent)]
 pub struct Requests<'a>(pub(crate) *mut Param<'a>);
+
+/// The parts of a key that a call is about: `OSSL_KEYMGMT_SELECT_*`.
+#[repr(transparent)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Selection(pub(crate) c_int);
+
+impl Selection {
+    pub const PUBLIC: Self = Self(2);
+    pub const KEY_PAIR: Self = Self(3);
+
+    pub fn private(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    pub fn public(self) -> bool {
+        self.0 & 2 != 0
+    }
+
+    pub(crate) fn any_key(self) -> bool {
+        self.private() || self.public()
+    }
+}
 
 impl<'a> Param<'a> {
     /// The last entry of every table.
@@ -88,7 +121,7 @@ impl<'a> Params<'a> {
         };
         let mut value = 0;
         // SAFETY: `find` returns an entry of the caller's array.
-        match unsafe { ffi::OSSL_PARAM_get_int(param, &mut value) } {
+        match unsafe { libcrypto::OSSL_PARAM_get_int(param.cast(), &mut value) } {
             1 => Ok(Some(value)),
             _ => Err(wrong_type(key)),
         }
@@ -103,7 +136,7 @@ impl<'a> Params<'a> {
         match self.find(key).map(|param| unsafe { &*param }) {
             Some(param) if param.data_type != data_type => Err(wrong_type(key)),
             // SAFETY: a parameter of these types points to `data_size` bytes.
-            Some(param) => Ok(Some(unsafe { ffi::input(param.data.cast(), param.data_size) })),
+            Some(param) => Ok(Some(unsafe { dispatch::input(param.data.cast(), param.data_size) })),
             None => Ok(None),
         }
     }
@@ -115,7 +148,7 @@ impl<'a> Params<'a> {
         self.entries().filter_map(|param| unsafe {
             let Param { key, data_type, data, data_size, .. } = *param;
             (data_type <= OSSL_PARAM_OCTET_STRING)
-                .then(|| (CStr::from_ptr(key), data_type, ffi::input(data.cast(), data_size)))
+                .then(|| (CStr::from_ptr(key), data_type, dispatch::input(data.cast(), data_size)))
         })
     }
 
@@ -136,24 +169,28 @@ impl<'a> Requests<'a> {
     pub fn octets(&mut self, key: &CStr, value: &[u8]) -> Result<()> {
         // SAFETY: `param` is the caller's, and OpenSSL checks its type and room.
         self.set(key, |param| unsafe {
-            ffi::OSSL_PARAM_set_octet_string(param, value.as_ptr(), value.len())
+            libcrypto::OSSL_PARAM_set_octet_string(param.cast(), value.as_ptr(), value.len())
         })
     }
 
     pub fn text(&mut self, key: &CStr, value: &CStr) -> Result<()> {
         // SAFETY: as in `octets`.
-        self.set(key, |param| unsafe { ffi::OSSL_PARAM_set_utf8_string(param, value.as_ptr()) })
+        self.set(key, |param| unsafe {
+            libcrypto::OSSL_PARAM_set_utf8_string(param.cast(), value.as_ptr())
+        })
     }
 
     pub fn int(&mut self, key: &CStr, value: c_int) -> Result<()> {
         // SAFETY: as in `octets`.
-        self.set(key, |param| unsafe { ffi::OSSL_PARAM_set_int(param, value) })
+        self.set(key, |param| unsafe { libcrypto::OSSL_PARAM_set_int(param.cast(), value) })
     }
 
     /// The caller keeps the pointer, so `value` has to last as long as the provider.
     pub(crate) fn text_pointer(&mut self, key: &CStr, value: &CStr) -> Result<()> {
         // SAFETY: as in `octets`.
-        self.set(key, |param| unsafe { ffi::OSSL_PARAM_set_utf8_ptr(param, value.as_ptr()) })
+        self.set(key, |param| unsafe {
+            libcrypto::OSSL_PARAM_set_utf8_ptr(param.cast(), value.as_ptr())
+        })
     }
 
     fn set(&mut self, key: &CStr, write: impl FnOnce(*mut Param<'a>) -> c_int) -> Result<()> {

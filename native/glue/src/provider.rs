@@ -3,11 +3,12 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::{mem, ptr};
 
+use crate::context::Context;
+use crate::dispatch::{Dispatch, Text, dispatch, free};
 use crate::error::{Error, Reason, Result, status};
 use crate::evp::Library;
-use crate::ffi::{self, Callback, Dispatch, Object, Owned, Text, dispatch, free};
 use crate::offer::{Algorithm, Offer, TlsScheme};
-use crate::params::{Param, Requests, table};
+use crate::params::{Callback, Param, Requests, table};
 
 const TLS_1_3: c_int = 0x0304;
 
@@ -36,8 +37,10 @@ pub struct Core {
     functions: *const Dispatch,
 }
 
-pub(crate) struct Provider {
-    pub library: Library,
+/// OpenSSL hands its address to every function, and algorithms take that for its first field's.
+#[repr(C)]
+struct Provider {
+    context: Context,
     offer: Offer,
     functions: Vec<Dispatch>,
 }
@@ -61,7 +64,7 @@ pub unsafe fn initialise(
         offer.tls_schemes.iter().try_for_each(|scheme| core.register(scheme))?;
         let provider = Box::new(Provider {
             // SAFETY: the caller's promise.
-            library: unsafe { Library::child(handle, core.functions)? },
+            context: Context { library: unsafe { Library::child(handle, core.functions)? } },
             offer,
             functions: dispatch![
                 1024 => free::<Provider>,
@@ -121,18 +124,6 @@ impl Core {
         let missing =
             || Error::new(Reason::NotSupported, "this OpenSSL is too old: use 3.5 or newer");
         found.map(|entry| entry.function).ok_or_else(missing)
-    }
-}
-
-impl Provider {
-    /// # Safety
-    /// `core_bio` is a live `OSSL_CORE_BIO`.
-    pub unsafe fn bio(&self, core_bio: Object) -> Result<Owned> {
-        // SAFETY: the caller's promise; the new BIO is ours to free.
-        unsafe {
-            Owned::new(ffi::BIO_new_from_core_bio(self.library.pointer(), core_bio), ffi::BIO_vfree)
-        }
-        .ok_or_else(|| Error::new(Reason::Failed, "cannot open the key's file"))
     }
 }
 

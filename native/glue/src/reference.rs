@@ -4,16 +4,17 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
 
 use crate::decoder::{self, Decoder, OSSL_OBJECT_PKEY};
-use crate::der;
+use crate::dispatch::{self, Dispatch, dispatch, free};
 use crate::error::{Result, answer};
-use crate::evp::{Library, quietly};
-use crate::ffi::{self, Callback, Dispatch, Object, Owned, dispatch, free};
-use crate::key::{Key, Secret, Selection};
-use crate::params::Param;
+use crate::evp::{Library, discarding_errors};
+use crate::key::Key;
+use crate::key_der;
+use crate::libcrypto::{self, BIO, OSSL_CORE_BIO, Owned};
+use crate::params::{Callback, Param, Secret, Selection};
 
 const LABEL: &CStr = c"TLSLAB KEY REFERENCE";
 pub(crate) const STRUCTURE: &CStr = c"KeyReference";
-/// Well above any public key, and within what `der` writes.
+/// Well above any public key, and within what the next decoder reads.
 const MAX_BYTES: usize = 32 << 10;
 
 /// A key whose private half is elsewhere. Its file is the PEM of its SubjectPublicKeyInfo, under
@@ -42,7 +43,7 @@ pub(crate) fn functions<K: KeyReference>() -> Vec<Dispatch> {
 /// Succeeding without calling `receive` lets the next decoder try.
 unsafe extern "C" fn decode_pem(
     &Decoder(provider): &Decoder,
-    core_bio: Object,
+    core_bio: *mut OSSL_CORE_BIO,
     _: Selection,
     receive: Callback,
     receiver: *mut c_void,
@@ -50,7 +51,7 @@ unsafe extern "C" fn decode_pem(
     answer(|| {
         // SAFETY: OpenSSL passes a live core BIO.
         let bio = unsafe { provider.bio(core_bio)? };
-        let Some(der) = quietly(|| read_pem(&bio)) else {
+        let Some(der) = discarding_errors(|| read_pem(&bio)) else {
             return Ok(true);
         };
         let object = [
@@ -65,7 +66,7 @@ unsafe extern "C" fn decode_pem(
 
 unsafe extern "C" fn decode<K: KeyReference>(
     &Decoder(provider): &Decoder,
-    core_bio: Object,
+    core_bio: *mut OSSL_CORE_BIO,
     _: Selection,
     receive: Callback,
     receiver: *mut c_void,
@@ -73,7 +74,7 @@ unsafe extern "C" fn decode<K: KeyReference>(
     answer(|| {
         // SAFETY: OpenSSL passes a live core BIO.
         let der = decoder::read_sequence(&unsafe { provider.bio(core_bio)? });
-        let Some(public) = der.as_ref().and_then(|der| der::read_reference(K::OID, der)) else {
+        let Some(public) = der.as_ref().and_then(|der| key_der::read_reference(K::OID, der)) else {
             return Ok(true);
         };
         let key = K::from_reference(&provider.library, public)?;
@@ -82,20 +83,21 @@ unsafe extern "C" fn decode<K: KeyReference>(
 }
 
 /// Reads one PEM block, as OpenSSL's own decoder does. It may be another decoder's private key.
-fn read_pem(bio: &Owned) -> Option<Secret> {
+fn read_pem(bio: &Owned<BIO>) -> Option<Secret> {
     let (mut label, mut header, mut data, mut length) = (null_mut(), null_mut(), null_mut(), 0);
     // SAFETY: on success the three buffers are ours to free, and `data` has this length.
     unsafe {
-        if ffi::PEM_read_bio(bio.0, &mut label, &mut header, &mut data, &mut length) != 1 {
+        if libcrypto::PEM_read_bio(bio.get(), &mut label, &mut header, &mut data, &mut length) != 1
+        {
             return None;
         }
         let length = length as usize;
         let ours = CStr::from_ptr(label) == LABEL && length <= MAX_BYTES;
-        let der = ours.then(|| der::write_reference(ffi::input(data, length)));
+        let der = ours.then(|| key_der::write_reference(dispatch::input(data, length)));
         for (buffer, secret_bytes) in [(label.cast(), 0), (header.cast(), 0), (data.cast(), length)]
         {
-            ffi::CRYPTO_clear_free(buffer, secret_bytes, c"".as_ptr(), 0);
+            libcrypto::CRYPTO_clear_free(buffer, secret_bytes, c"".as_ptr(), 0);
         }
-        der
+        der?.ok()
     }
 }

@@ -3,13 +3,13 @@
 use std::ffi::{CStr, c_int};
 use std::sync::Arc;
 
+use crate::context::Context;
+use crate::dispatch::{self, Dispatch, Text, dispatch, duplicate, free};
 use crate::error::{Error, Reason, Result, answer, status};
 use crate::evp::Library;
-use crate::ffi::{self, Dispatch, Text, dispatch, duplicate, free};
 use crate::key::Key;
 use crate::keymgmt::{Handle, present};
 use crate::params::{Param, Params, Requests, table};
-use crate::provider::Provider;
 
 /// Signing and verifying. A message that arrives in pieces is gathered and passed on whole.
 pub trait Signature: Key {
@@ -123,7 +123,7 @@ impl<K: Signature> Clone for Operation<K> {
     }
 }
 
-extern "C" fn new<K: Signature>(provider: &'static Provider) -> Box<Operation<K>> {
+extern "C" fn new<K: Signature>(provider: &'static Context) -> Box<Operation<K>> {
     Box::new(Operation {
         library: &provider.library,
         key: None,
@@ -185,7 +185,7 @@ unsafe extern "C" fn update<K: Signature>(
         operation
             .gathered
             // SAFETY: `length` is that of `data`.
-            .extend_from_slice(unsafe { ffi::input(data, length) });
+            .extend_from_slice(unsafe { dispatch::input(data, length) });
         Ok(())
     })
 }
@@ -204,7 +204,7 @@ unsafe extern "C" fn sign<K: Signature>(
         if !signature.is_null() {
             // SAFETY: each length is that of its buffer.
             let (input, signature) = unsafe {
-                (ffi::input(input, input_length), ffi::output(signature, room, *length)?)
+                (dispatch::input(input, input_length), dispatch::output(signature, room, *length)?)
             };
             *length = key.sign(operation.library, operation.options()?, input, signature)?;
         }
@@ -232,7 +232,7 @@ unsafe extern "C" fn verify<K: Signature>(
 ) -> c_int {
     // SAFETY: each length is that of its buffer.
     let (input, signature) =
-        unsafe { (ffi::input(input, input_length), ffi::input(signature, length)) };
+        unsafe { (dispatch::input(input, input_length), dispatch::input(signature, length)) };
     answer(|| {
         present(&operation.key)?.verify(operation.library, operation.options()?, input, signature)
     })

@@ -1,11 +1,12 @@
 //! The smallest provider: X25519 that hands its arithmetic to OpenSSL, driven through libcrypto.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::CStr;
 use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use ossl_glue::evp::{Library, Pkey, take_errors};
+use ossl_glue::evp::{Library, Pkey, discarding_errors, take_errors};
+use ossl_glue::libcrypto::{ERR_set_mark, OSSL_PROVIDER_add_builtin};
 use ossl_glue::{
     Core, KeyBytes, KeyExchange, Offer, Param, RawKey, Reason, Result, Sizes, expect_length,
 };
@@ -61,6 +62,30 @@ impl KeyExchange for Curve {
 }
 
 #[test]
+fn discarded_errors_leave_the_queue_as_it_was() {
+    let fail = || assert!(LIBRARY.public_key(b"no DER", DEFAULT).is_err());
+    let fail_otherwise = || assert!(LIBRARY.generate(c"no such key", DEFAULT, &[]).is_err());
+    for before in [&(|| {}) as &dyn Fn(), &fail_otherwise] {
+        take_errors();
+        before();
+        let expected = take_errors();
+        before();
+        discarding_errors(|| {
+            fail();
+            assert_eq!(ERR_set_mark(), 1);
+        });
+        let panicked = std::panic::catch_unwind(|| {
+            discarding_errors(|| {
+                fail();
+                panic!("after an error")
+            })
+        });
+        assert!(panicked.is_err());
+        assert_eq!(take_errors(), expected);
+    }
+}
+
+#[test]
 fn a_key_exchange_agrees_with_the_default_provider_whoever_made_the_keys() {
     let ours = LIBRARY.generate(X25519, EXAMPLE, &[]).unwrap();
     let theirs = LIBRARY.generate(X25519, DEFAULT, &[]).unwrap();
@@ -99,13 +124,6 @@ fn derive(own: &Pkey, query: &CStr, peer: &Pkey) -> Result<[u8; 32]> {
 }
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
-    unsafe extern "C" {
-        fn OSSL_PROVIDER_add_builtin(
-            library: *mut c_void,
-            name: *const c_char,
-            init: *const (),
-        ) -> c_int;
-    }
     let config = Path::new(env!("CARGO_TARGET_TMPDIR")).join("example.cnf");
     let text = "openssl_conf = init\nconfig_diagnostics = 1\n[init]\nproviders = all\n\
                 [all]\ndefault = built_in\nexample = example\n[built_in]\nactivate = 1\n\

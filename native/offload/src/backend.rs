@@ -1,11 +1,14 @@
 //! What a module supplies: back ends, whose streams work on batches.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::key::SigningKey;
 use crate::operation::Operation;
-use crate::queue::Request;
+use crate::request::Request;
 use crate::settings::Settings;
+
+/// The one that the settings chose.
+pub(crate) static BACKEND: OnceLock<Box<dyn Backend>> = OnceLock::new();
 
 /// A provider module, for [`provider!`](crate::provider).
 pub struct Module {

@@ -145,6 +145,12 @@ fn uses(algorithm: Algorithm) -> &'static [(Use, &'static str)] {
             (Use::Keygen, "keygen"),
         ],
         Algorithm::Sha256 => &[(Use::Digest, "digest")],
-        _ => &[(Use::Sign, "sign")],
+        Algorithm::Rsa
+        | Algorithm::Rsa3072
+        | Algorithm::Rsa4096
+        | Algorithm::Ecdsa
+        | Algorithm::EcdsaP384
+        | Algorithm::MlDsa
+        | Algorithm::Falcon => &[(Use::Sign, "sign")],
     }
 }

@@ -4,29 +4,18 @@
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
-use ossl_glue::evp::{Hash, Library, Pkey, quietly};
+use ossl_glue::evp::{Hash, Pkey, discarding_errors};
+use ossl_glue::ml_kem::{CIPHERTEXT_BYTES, PRIVATE_BYTES, PUBLIC_BYTES};
 use ossl_glue::{Error, Param, Reason, Result, Secret};
 
+use crate::library::{DEFAULT, library, once};
 use crate::operation::{Digest, Operation};
 use crate::p256;
-use crate::queue::Work;
+use crate::work::Work;
 
-pub const DEFAULT: &CStr = c"provider=default";
 pub const ML_KEM: &CStr = c"ML-KEM-768";
-pub const ENCAPSULATION_KEY_BYTES: usize = 1184;
-pub const DECAPSULATION_KEY_BYTES: usize = 2400;
-pub const CIPHERTEXT_BYTES: usize = 1088;
-/// A vector of 768 coefficients of 12 bits, with which both of ML-KEM's keys begin.
-pub const VECTOR_BYTES: usize = 1152;
 const X25519: &CStr = c"X25519";
 const RSA_NO_PADDING: i32 = 3;
-
-/// A library of our own: nothing in it can call back into this provider, and our threads can use
-/// it after the application has freed its own.
-pub fn library() -> Result<&'static Library> {
-    static LIBRARY: OnceLock<Library> = OnceLock::new();
-    once(&LIBRARY, Library::new)
-}
 
 pub fn compute(work: &Work) -> Result<Secret> {
     let input = &work.input[..];
@@ -39,16 +28,16 @@ pub fn compute(work: &Work) -> Result<Secret> {
         Operation::X25519Derive => x25519(&input[..32], &input[32..]),
         Operation::MlKemKeygen => ml_kem_keygen(input),
         Operation::MlKemEncapsulate => {
-            let (public, coins) = input.split_at(ENCAPSULATION_KEY_BYTES);
+            let (public, coins) = input.split_at(PUBLIC_BYTES);
             ml_kem_encapsulate(public, coins)
         }
         Operation::MlKemDecapsulate => {
-            let (private, ciphertext) = input.split_at(DECAPSULATION_KEY_BYTES);
+            let (private, ciphertext) = input.split_at(PRIVATE_BYTES);
             let key = ml_kem_import(private)?;
             filled(32, |secret| key.decapsulation(DEFAULT)?.decapsulate(ciphertext, secret))
         }
         Operation::HybridEncapsulate => {
-            let (public, rest) = input.split_at(ENCAPSULATION_KEY_BYTES);
+            let (public, rest) = input.split_at(PUBLIC_BYTES);
             let (peer, coins, scalar) = (&rest[..32], &rest[32..64], &rest[64..]);
             let lattice = ml_kem_encapsulate(public, coins)?;
             let (ciphertext, secret) = lattice.split_at(CIPHERTEXT_BYTES);
@@ -86,7 +75,7 @@ pub fn x25519(scalar: &[u8], peer: &[u8]) -> Result<Secret> {
     // Given any public key, OpenSSL spends no multiplication on finding the true one.
     let own = library.import(X25519, DEFAULT, &[Param::octets(c"priv", scalar), peer[0]])?;
     let mut exchange = own.key_exchange(DEFAULT, &library.import(X25519, DEFAULT, &peer)?)?;
-    let secret = quietly(|| filled(32, |secret| exchange.derive(secret)));
+    let secret = discarding_errors(|| filled(32, |secret| exchange.derive(secret)));
     Ok(secret.unwrap_or_else(|_| vec![0; 32].into()))
 }
 
@@ -108,10 +97,6 @@ pub fn ml_kem_encapsulate(public: &[u8], coins: &[u8]) -> Result<Secret> {
     })
 }
 
-pub fn encapsulation_key(private: &[u8]) -> &[u8] {
-    &private[VECTOR_BYTES..][..ENCAPSULATION_KEY_BYTES]
-}
-
 pub fn hash(digest: Digest, parts: &[&[u8]]) -> Result<Vec<u8>> {
     static HASHES: [OnceLock<Hash>; 3] = [const { OnceLock::new() }; 3];
     let name = [c"SHA2-256", c"SHA2-384", c"SHA2-512"][digest as usize];
@@ -123,14 +108,6 @@ pub fn hash(digest: Digest, parts: &[&[u8]]) -> Result<Vec<u8>> {
 pub fn shake256(parts: &[&[u8]], output: &mut [u8]) -> Result<()> {
     static SHAKE: OnceLock<Hash> = OnceLock::new();
     once(&SHAKE, || Hash::fetch(library()?, c"SHAKE-256", DEFAULT))?.hash(parts, output)
-}
-
-/// Makes the value outside the lock, so that a fork is unlikely to find that held.
-pub fn once<T>(cell: &'static OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&'static T> {
-    match cell.get() {
-        Some(value) => Ok(value),
-        None => make().map(|value| cell.get_or_init(|| value)),
-    }
 }
 
 fn filled<T>(bytes: usize, fill: impl FnOnce(&mut [u8]) -> Result<T>) -> Result<Secret> {

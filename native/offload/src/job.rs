@@ -4,43 +4,25 @@
 //! its request belongs to the wait context, whose clean-up callback does run.
 
 use std::cell::RefCell;
-use std::ffi::{c_int, c_ulong, c_void};
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::ffi::{c_int, c_void};
 use std::ptr::{self, null_mut};
 use std::sync::Arc;
 
+use ossl_glue::libcrypto::*;
+
 use crate::config::config;
 use crate::counts::{Cause, Event};
-use crate::queue::{Outcome, Queue, Slot, Waker};
+use crate::queue::Queue;
+use crate::request::{Callback, Descriptor, Slot, Waker};
+use crate::work::Outcome;
 
 const ASYNC_STATUS_OK: c_int = 2;
 const SPARE_DESCRIPTORS: usize = 64;
 /// Its address names our entry in a wait context.
 static KEY: u8 = 0;
 
-type Object = *mut c_void;
-type Notify = unsafe extern "C" fn(Object) -> c_int;
-type CleanUp = unsafe extern "C" fn(Object, *const u8, c_int, *mut Waiter);
-
-#[rustfmt::skip]
-#[allow(improper_ctypes, reason = "OpenSSL only hands a `Waiter` back")]
-#[link(name = "crypto")]
-unsafe extern "C" {
-    fn ASYNC_get_current_job() -> Object;
-    fn ASYNC_get_wait_ctx(job: Object) -> Object;
-    fn ASYNC_pause_job() -> c_int;
-    fn ASYNC_WAIT_CTX_get_fd(context: Object, key: *const u8, fd: *mut c_int, data: *mut *mut Waiter) -> c_int;
-    fn ASYNC_WAIT_CTX_set_wait_fd(context: Object, key: *const u8, fd: c_int, data: *mut Waiter, clean_up: CleanUp) -> c_int;
-    fn ASYNC_WAIT_CTX_get_callback(context: Object, notify: *mut Option<Notify>, argument: *mut Object) -> c_int;
-    fn ASYNC_WAIT_CTX_set_status(context: Object, status: c_int) -> c_int;
-    fn ERR_peek_error() -> c_ulong;
-    fn ERR_clear_error();
-}
-
 /// The wait context of the job that is running.
-pub struct Job(Object);
+pub struct Job(*mut ASYNC_WAIT_CTX);
 
 /// Our entry in a wait context.
 struct Waiter {
@@ -49,14 +31,6 @@ struct Waiter {
     home: Home,
     slot: Option<Arc<Slot>>,
 }
-
-/// An eventfd. It gets exactly one write for each request, and the job reads it.
-pub struct Descriptor(File);
-
-pub struct Callback(Notify, Object);
-
-// SAFETY: ASYNC_WAIT_CTX_set_callback(3): the callback is meant for the engine's threads.
-unsafe impl Send for Callback {}
 
 /// A thread of one process.
 #[derive(Clone, Copy, PartialEq)]
@@ -122,22 +96,23 @@ impl Job {
 
     #[inline(never)]
     fn waiter(&self, queue: &Queue, with_descriptor: bool) -> Option<*mut Waiter> {
-        let (mut number, mut waiter) = (-1, null_mut());
+        let (mut number, mut entry) = (-1, null_mut());
         // SAFETY: a live context.
-        if unsafe { ASYNC_WAIT_CTX_get_fd(self.0, &KEY, &mut number, &mut waiter) } == 1 {
+        if unsafe { ASYNC_WAIT_CTX_get_fd(self.0, &KEY, &mut number, &mut entry) } == 1 {
+            let waiter = entry.cast::<Waiter>();
             // SAFETY: our own entry. One from before a fork shares its descriptor with the parent.
             return ptr::eq(unsafe { (*waiter).home.1 }, queue).then_some(waiter);
         }
         let home = Home::here(queue);
         let descriptor = match with_descriptor {
-            true => Some(Descriptor::take(home, queue.descriptor_ceiling)?),
+            true => Some(home.take(queue.descriptor_ceiling)?),
             false => None,
         };
-        let number = descriptor.as_ref().map_or(-1, |descriptor| descriptor.0.as_raw_fd());
+        let number = descriptor.as_ref().map_or(-1, |descriptor| descriptor.number());
         let waiter = Box::into_raw(Box::new(Waiter { descriptor, home, slot: None }));
         // SAFETY: the context takes the box and gives it to `clean_up`, or else it is still ours.
         unsafe {
-            if ASYNC_WAIT_CTX_set_wait_fd(self.0, &KEY, number, waiter, clean_up) != 1 {
+            if ASYNC_WAIT_CTX_set_wait_fd(self.0, &KEY, number, waiter.cast(), clean_up) != 1 {
                 drop(Box::from_raw(waiter));
                 return None;
             }
@@ -158,9 +133,9 @@ impl Waiter {
     }
 }
 
-unsafe extern "C" fn clean_up(_: Object, _: *const u8, _: c_int, waiter: *mut Waiter) {
+unsafe extern "C" fn clean_up(_: *mut ASYNC_WAIT_CTX, _: *const u8, _: c_int, waiter: *mut c_void) {
     // SAFETY: the box that `Job::waiter` gave to this context.
-    let waiter = unsafe { Box::from_raw(waiter) };
+    let waiter = unsafe { Box::from_raw(waiter.cast::<Waiter>()) };
     let Waiter { descriptor, home, slot } = *waiter;
     let write_owed = slot.is_some_and(|slot| {
         config().counts.note(Event::Abandoned);
@@ -168,67 +143,37 @@ unsafe extern "C" fn clean_up(_: Object, _: *const u8, _: c_int, waiter: *mut Wa
     });
     // Closing it here could hand its number to another thread before HAProxy has let go of it.
     if let Some(descriptor) = descriptor.filter(|descriptor| !write_owed || descriptor.drain()) {
-        Descriptor::give_back(home, descriptor);
+        home.give_back(descriptor);
     }
 }
 
-impl Descriptor {
-    pub fn wake(&self) {
-        // It fails only after 2^64 writes without a read.
-        let _ = (&self.0).write(&1u64.to_ne_bytes());
-    }
-
-    fn drain(&self) -> bool {
-        (&self.0).read(&mut [0; 8]).is_ok()
-    }
-
+impl Home {
     /// The ceiling is on its number, which HAProxy and `select` use as an index.
-    fn take(home: Home, ceiling: u64) -> Option<Arc<Self>> {
+    fn take(self, ceiling: u64) -> Option<Arc<Descriptor>> {
         let spare = SPARE.try_with(|spare| spare.borrow_mut().pop());
         // One from before a fork is shared with the parent.
-        if let Some((_, descriptor)) = spare.ok().flatten().filter(|(from, _)| *from == home) {
+        if let Some((_, descriptor)) = spare.ok().flatten().filter(|(from, _)| *from == self) {
             return Some(descriptor);
         }
         if ceiling == 0 {
             return None;
         }
-        // SAFETY: no pointers.
-        let number = unsafe { libc::eventfd(0, libc::EFD_NONBLOCK | libc::EFD_CLOEXEC) };
-        let within = u64::try_from(number).ok()? < ceiling;
-        config().counts.note(Event::DescriptorsOpened);
-        // SAFETY: the descriptor is new, and nothing else owns it.
-        let descriptor = Self(unsafe { File::from_raw_fd(number) });
-        within.then(|| Arc::new(descriptor))
+        let descriptor = Descriptor::open()?;
+        ((descriptor.number() as u64) < ceiling).then(|| Arc::new(descriptor))
     }
 
-    fn give_back(home: Home, descriptor: Arc<Self>) {
-        if home.0 != Home::this_thread() {
+    fn give_back(self, descriptor: Arc<Descriptor>) {
+        if self.0 != Self::this_thread() {
             return;
         }
         // A thread that is ending has no spares, and the descriptor is closed.
         let _ = SPARE.try_with(|spare| {
             let mut spare = spare.borrow_mut();
             spare.truncate(SPARE_DESCRIPTORS - 1);
-            spare.push((home, descriptor));
+            spare.push((self, descriptor));
         });
     }
-}
 
-impl Drop for Descriptor {
-    fn drop(&mut self) {
-        config().counts.note(Event::DescriptorsClosed);
-    }
-}
-
-impl Callback {
-    /// Only for a slot that is locked and not abandoned, which keeps the argument alive.
-    pub fn call(&self) {
-        // SAFETY: the application's function with its own argument.
-        unsafe { self.0(self.1) };
-    }
-}
-
-impl Home {
     fn here(queue: &Queue) -> Self {
         Self(Self::this_thread(), ptr::from_ref(queue))
     }

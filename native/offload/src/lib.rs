@@ -4,7 +4,8 @@
 //!
 //! - `algorithms` faces OpenSSL, and turns each call into an [`Operation`] on byte strings;
 //! - `submit` and `job` pause the caller until the answer comes, or leave the work to `cpu`;
-//! - `queue` holds the requests of one process, and the threads that batch and watch them.
+//! - `queue` holds the requests of one process, and the threads that batch and watch them;
+//! - `request` is one of them, from its making to its answer.
 
 mod algorithms;
 mod backend;
@@ -13,19 +14,23 @@ mod counts;
 mod cpu;
 mod job;
 mod key;
+mod library;
+mod load;
 mod operation;
 mod p256;
 mod process;
 mod queue;
+mod request;
 mod settings;
 mod submit;
 mod threads;
+mod work;
 
 pub use backend::{Backend, Batch, Choice, Module, Stream};
 pub use key::{Private, Public, SigningKey};
 pub use operation::{Digest, Operation, Scheme};
 pub use ossl_glue as glue;
-pub use queue::Request;
+pub use request::Request;
 pub use settings::Settings;
 pub use threads::THREADS;
 
@@ -43,7 +48,7 @@ macro_rules! provider {
 /// The body of [`provider!`].
 #[doc(hidden)]
 pub fn set_up(module: &'static Module, core: &glue::Core) -> glue::Result<glue::Offer> {
-    let config = config::load(module, core).map_err(|message| {
+    let config = load::load(module, core).map_err(|message| {
         glue::Error::new(glue::Reason::Failed, format!("{}: {message}", module.name))
     })?;
     Ok(algorithms::offer(config))

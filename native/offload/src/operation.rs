@@ -1,5 +1,7 @@
 //! What a back end can be asked to do.
 
+use support::algorithms::{self, Exchange, Named, Signature};
+
 /// One kind of request. Inputs and outputs are the byte strings of the standards, joined in the
 /// order given. The provider supplies all randomness, so each but the last two has one answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,10 +112,12 @@ impl Digest {
 
     /// Takes OpenSSL's spellings.
     pub(crate) fn named(name: &str) -> Option<Self> {
-        let (family, bits) = name.split_at_checked(name.len().checked_sub(3)?)?;
-        let is = |spelling: &&str| spelling.eq_ignore_ascii_case(family);
-        ["SHA", "SHA-", "SHA2-"].into_iter().find(is)?;
-        Self::ALL.into_iter().find(|digest| bits.parse() == Ok(8 * digest.bytes()))
+        match &*name.to_ascii_uppercase() {
+            "SHA256" | "SHA-256" | "SHA2-256" => Some(Self::Sha256),
+            "SHA384" | "SHA-384" | "SHA2-384" => Some(Self::Sha384),
+            "SHA512" | "SHA-512" | "SHA2-512" => Some(Self::Sha512),
+            _ => None,
+        }
     }
 }
 
@@ -146,16 +150,16 @@ impl Algorithm {
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::X25519 => "X25519",
-            Self::MlKem => "ML-KEM-768",
-            Self::Rsa => "RSA-2048",
-            Self::MlDsa => "ML-DSA-65",
-            Self::Ecdsa => "ECDSA-P256",
-            Self::Falcon => "Falcon-512",
-            Self::Sha256 => "SHA2-256",
-            Self::Rsa3072 => "RSA-3072",
-            Self::Rsa4096 => "RSA-4096",
-            Self::EcdsaP384 => "ECDSA-P384",
+            Self::X25519 => Exchange::X25519.name(),
+            Self::MlKem => Exchange::MlKem768.name(),
+            Self::Rsa => Signature::Rsa2048.name(),
+            Self::MlDsa => Signature::MlDsa65.name(),
+            Self::Ecdsa => Signature::EcdsaP256.name(),
+            Self::Falcon => Signature::Falcon512.name(),
+            Self::Sha256 => algorithms::Digest::Sha256.name(),
+            Self::Rsa3072 => Signature::Rsa3072.name(),
+            Self::Rsa4096 => Signature::Rsa4096.name(),
+            Self::EcdsaP384 => Signature::EcdsaP384.name(),
         }
     }
 
@@ -164,7 +168,8 @@ impl Algorithm {
         match self {
             Self::Rsa => &[Self::Rsa3072, Self::Rsa4096],
             Self::Ecdsa => &[Self::EcdsaP384],
-            _ => &[],
+            Self::X25519 | Self::MlKem | Self::MlDsa | Self::Falcon | Self::Sha256 => &[],
+            Self::Rsa3072 | Self::Rsa4096 | Self::EcdsaP384 => &[],
         }
     }
 
@@ -176,7 +181,9 @@ impl Algorithm {
             Self::MlKem => &[MlKemKeygen, MlKemEncapsulate, MlKemDecapsulate],
             Self::Sha256 => &[Sha256],
             Self::Falcon | Self::Rsa3072 | Self::Rsa4096 | Self::EcdsaP384 => &[RemoteSign],
-            _ if available.contains(&RemoteSign) => &[RemoteSign],
+            Self::Rsa | Self::MlDsa | Self::Ecdsa if available.contains(&RemoteSign) => {
+                &[RemoteSign]
+            }
             Self::Rsa => &[RsaSign],
             Self::MlDsa => &[MlDsaSign],
             Self::Ecdsa => &[P256Nonce],

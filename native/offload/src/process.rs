@@ -1,39 +1,54 @@
 //! What the provider needs of the operating system: threads, forks, exit and randomness.
 
+use std::marker::PhantomData;
+use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, mem, ptr, thread};
 
 use ossl_glue::{Error, Reason, Result};
-
-use crate::queue::Queue;
+use rustix::io::retry_on_intr;
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::rand::{GetRandomFlags, getrandom};
+use support::cpus::{self, Cpus};
 
 /// No lock here guards anything that a panic could leave half changed.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The queue of this process. A fork has none of its parent's threads and must not use its parent's
-/// pools, so it makes another. `start` runs once for each.
-pub fn queue(make: fn() -> Queue, start: fn(&'static Queue)) -> &'static Queue {
-    let place = forgotten_by_forks();
-    if place.load(SeqCst).is_null() {
-        let made = Box::into_raw(Box::new(make()));
-        match place.compare_exchange(ptr::null_mut(), made, SeqCst, SeqCst) {
-            // SAFETY: a queue that has been stored is never freed.
-            Ok(_) => start(unsafe { &*made }),
-            // SAFETY: another thread was first, so nobody has seen this one.
-            Err(_) => drop(unsafe { Box::from_raw(made) }),
-        }
+/// A value that each process makes for itself: a fork has none of its parent's threads, and must
+/// not use its parent's pools. A module has room for one.
+pub struct PerProcess<T>(PhantomData<T>);
+
+impl<T: Sync> PerProcess<T> {
+    /// # Safety
+    /// The module makes no other, since all would share one place.
+    pub const unsafe fn new() -> Self {
+        Self(PhantomData)
     }
-    // SAFETY: as above, and only a fork, which copies just its caller, empties the place.
-    unsafe { &*place.load(SeqCst) }
+
+    /// `start` runs once in each process.
+    pub fn get(&self, make: fn() -> T, start: fn(&'static T)) -> &'static T {
+        let place = forgotten_by_forks();
+        if place.load(SeqCst).is_null() {
+            let made = Box::into_raw(Box::new(make()));
+            match place.compare_exchange(ptr::null_mut(), made.cast(), SeqCst, SeqCst) {
+                // SAFETY: a value that has been stored is never freed.
+                Ok(_) => start(unsafe { &*made }),
+                // SAFETY: another thread was first, so nobody has seen this one.
+                Err(_) => drop(unsafe { Box::from_raw(made) }),
+            }
+        }
+        // SAFETY: as above, and only a fork, which copies just its caller, empties the place.
+        unsafe { &*place.load(SeqCst).cast() }
+    }
 }
 
 /// The handler serves `fork`, and the page's advice serves a bare `clone` or `_Fork` too.
-fn forgotten_by_forks() -> &'static AtomicPtr<Queue> {
-    static PLACE: OnceLock<&AtomicPtr<Queue>> = OnceLock::new();
+fn forgotten_by_forks() -> &'static AtomicPtr<()> {
+    static PLACE: OnceLock<&AtomicPtr<()>> = OnceLock::new();
     extern "C" fn forget() {
         WORKING.store(0, SeqCst);
         if let Some(place) = PLACE.get() {
@@ -43,14 +58,12 @@ fn forgotten_by_forks() -> &'static AtomicPtr<Queue> {
     // SAFETY: a new page of zeros, which is never unmapped; the handler only stores to atomics.
     PLACE.get_or_init(|| unsafe {
         libc::pthread_atfork(None, None, Some(forget));
-        let (access, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        let page = libc::mmap(ptr::null_mut(), 1, access, flags, -1, 0);
-        if page == libc::MAP_FAILED {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        let Ok(page) = mm::mmap_anonymous(ptr::null_mut(), 1, access, MapFlags::PRIVATE) else {
             return Box::leak(Box::default());
-        }
-        libc::madvise(page, 1, libc::MADV_WIPEONFORK);
-        &*page.cast::<AtomicPtr<Queue>>()
+        };
+        let _ = mm::madvise(page, 1, Advice::LinuxWipeOnFork);
+        &*page.cast::<AtomicPtr<()>>()
     })
 }
 
@@ -65,28 +78,17 @@ pub fn stay_loaded() {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Cpus(Option<libc::cpu_set_t>);
-
-impl Cpus {
-    pub fn of_this_thread() -> Self {
-        // SAFETY: zeros are an empty set, and its size is passed.
-        unsafe {
-            let mut set = mem::zeroed();
-            Self((libc::sched_getaffinity(0, size_of_val(&set), &mut set) == 0).then_some(set))
-        }
-    }
-}
-
 /// The thread takes none of the application's signals.
-pub fn spawn(name: &str, cpus: Cpus, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
+pub fn spawn(
+    name: &str,
+    cpus: &'static Cpus,
+    body: impl FnOnce() + Send + 'static,
+) -> io::Result<()> {
     let pinned = move || {
-        if let Cpus(Some(set)) = cpus {
-            // SAFETY: the set's size is passed. On failure the thread stays where it is.
-            unsafe { libc::sched_setaffinity(0, size_of_val(&set), &set) };
-        }
-        // SAFETY: no pointers. The usual slack of 50 µs would be added to every deadline and delay.
-        unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000 as libc::c_ulong) };
+        // On failure the thread stays where it is.
+        let _ = cpus::pin(cpus);
+        // The usual slack of 50 µs would be added to every deadline and delay.
+        let _ = rustix::thread::set_current_timer_slack(NonZero::new(1000));
         body();
     };
     // SAFETY: both sets are filled before they are read, and the caller gets its own back.
@@ -130,25 +132,12 @@ pub fn sleep_for_ever() -> ! {
     }
 }
 
-pub fn open_file_limit() -> u64 {
-    let mut limit = libc::rlimit { rlim_cur: 1024, rlim_max: 1024 };
-    // SAFETY: the structure is ours, and keeps the usual limit on failure.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-    limit.rlim_cur
-}
-
 /// The kernel's generator has no state in this process for a fork to copy.
 pub fn fill_random(mut bytes: &mut [u8]) -> Result<()> {
     while !bytes.is_empty() {
-        // SAFETY: the buffer has the length that is passed.
-        let filled = unsafe { libc::getrandom(bytes.as_mut_ptr().cast(), bytes.len(), 0) };
-        match usize::try_from(filled).map_err(|_| io::Error::last_os_error()) {
-            Ok(filled) => bytes = &mut bytes[filled..],
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => {
-                return Err(Error::new(Reason::Failed, format!("no random bytes: {error}")));
-            }
-        }
+        let filled = retry_on_intr(|| getrandom(&mut *bytes, GetRandomFlags::empty()))
+            .map_err(|error| Error::new(Reason::Failed, format!("no random bytes: {error}")))?;
+        bytes = &mut bytes[filled..];
     }
     Ok(())
 }

@@ -6,11 +6,12 @@ use ossl_glue::{Result, Secret};
 
 use crate::config::config;
 use crate::counts::{Cause, Event, Use};
+use crate::cpu;
 use crate::job::Job;
 use crate::operation::{Algorithm, Operation};
-use crate::process::fill_random;
-use crate::queue::{Outcome, Queue, Slot, Waker, Work};
-use crate::{cpu, p256};
+use crate::queue::Queue;
+use crate::request::Waker;
+use crate::work::{Outcome, Work, input};
 
 /// An operation without a key, on `parts` and as many random bytes as it needs beyond them.
 pub fn compute(
@@ -43,7 +44,7 @@ pub fn offload(cpu_can: bool, work: impl FnOnce() -> Result<Work>) -> Result<Out
     if !queue.admits(cpu_can) {
         return Ok(Err(Cause::Fault));
     }
-    let Some(slot) = Slot::for_caller(queue, work()?) else {
+    let Some(slot) = queue.slot_for_caller(work()?) else {
         return Ok(Err(Cause::Overload));
     };
     let slot = match job {
@@ -79,33 +80,4 @@ pub fn new_key(operation: Operation, algorithm: Algorithm, may_wait: bool) -> Re
 /// A random input and then its output, made ahead. It serves callers outside a job too.
 pub fn from_pool(operation: Operation) -> Option<Secret> {
     (config().pool_size > 0).then(|| Queue::get().take_from_pool(operation))?
-}
-
-/// `parts`, and random bytes up to the operation's length.
-pub fn input(operation: Operation, parts: &[&[u8]]) -> Result<Secret> {
-    let given = parts.iter().map(|part| part.len()).sum();
-    let length = operation.input_bytes().unwrap_or(given);
-    // Sized once: growing would leave a copy behind that is never wiped.
-    let mut input = Secret::new(Vec::with_capacity(length));
-    parts.iter().for_each(|part| input.extend_from_slice(part));
-    input.resize(length, 0);
-    loop {
-        fill_random(&mut input[given..])?;
-        if is_valid(operation, &input) {
-            return Ok(input);
-        }
-    }
-}
-
-/// Up to `count` inputs that are wholly random, for one system call.
-pub fn random_inputs(operation: Operation, count: usize) -> Result<Vec<Secret>> {
-    let length = operation.input_bytes().unwrap_or(1);
-    let mut random = Secret::new(vec![0; count * length]);
-    fill_random(&mut random)?;
-    let valid = random.chunks(length).filter(|input| is_valid(operation, input));
-    Ok(valid.map(|input| input.to_vec().into()).collect())
-}
-
-fn is_valid(operation: Operation, input: &[u8]) -> bool {
-    operation != Operation::P256Nonce || p256::is_scalar(input)
 }

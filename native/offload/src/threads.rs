@@ -11,6 +11,7 @@ use ossl_glue::evp::take_errors;
 
 use crate::backend::{Backend, Batch, Choice, Stream};
 use crate::operation::Operation;
+use crate::request::Request;
 use crate::settings::Settings;
 use crate::{cpu, process};
 
@@ -92,7 +93,7 @@ impl Stream for Threads {
             }
         };
         // As on a device, all results come at once, so that one waking of a server takes them all.
-        let compute = |request: &crate::Request| cpu::compute(request.work());
+        let compute = |request: &Request| cpu::compute(request.work());
         let outputs: Vec<_> = batch.requests.iter().map(compute).collect();
         for (request, output) in batch.requests.into_iter().zip(outputs) {
             match output {

@@ -3,6 +3,8 @@
 //! A parser's error says what to give, as the end of a sentence.
 
 use std::fmt::Display;
+use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
@@ -32,6 +34,16 @@ pub fn one_line(error: &clap::Error) -> String {
         }
     };
     format!("{problem}; --help lists the options")
+}
+
+/// One line on standard output. Unlike `println!`, it does not panic if that is closed.
+pub fn print(line: &str) -> Result<(), String> {
+    let written = io::stdout().write_all(format!("{}\n", line.trim_end()).as_bytes());
+    written.map_err(|error| format!("cannot write to stdout: {error}"))
+}
+
+pub fn address(text: &str) -> Result<SocketAddr, String> {
+    text.parse().map_err(|_| "give IP:PORT, as in 127.0.0.1:8443 or [::1]:8443".into())
 }
 
 /// A whole number, such as a count or a size in bytes.

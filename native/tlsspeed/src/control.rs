@@ -1,60 +1,58 @@
 //! The controller: it sets the window, by the clock or as stdin says, and gathers the tallies.
 
-use std::io::{self, Write};
-
 use serde_json::{Value, json};
 
-use crate::board::{Board, NEVER, nanos, now};
-use crate::crew::{Crew, Message};
 use crate::options::Options;
+use crate::pool::{Message, Pool};
 use crate::problem::{Kind, Problem, Result, failed};
+use crate::shared::{NEVER, Shared, nanos, now};
 
 /// A window opens this long after it is set, so that no worker learns of it late.
 const NOTICE_NS: u64 = 200_000;
 
 pub struct Controller<'a> {
     options: &'a Options,
-    board: Board,
-    crew: &'a Crew,
+    shared: Shared,
+    pool: &'a Pool,
     /// By worker; `None` until it has ended.
     tallies: Vec<Option<Value>>,
 }
 
 impl<'a> Controller<'a> {
-    pub fn new(options: &'a Options, board: Board, crew: &'a Crew) -> Self {
-        Self { options, board, crew, tallies: vec![None; options.worker_count] }
+    pub fn new(options: &'a Options, shared: Shared, pool: &'a Pool) -> Self {
+        Self { options, shared, pool, tallies: vec![None; options.worker_count] }
     }
 
     /// Returns the tallies that came, and why the run is no measurement if it is none.
-    pub fn direct(mut self) -> (Vec<Value>, Result<()>) {
-        let outcome = self.conduct();
+    pub fn run(mut self) -> (Vec<Value>, Result<()>) {
+        let outcome = self.measure();
         (self.tallies.into_iter().flatten().collect(), outcome)
     }
 
-    fn conduct(&mut self) -> Result<()> {
+    fn measure(&mut self) -> Result<()> {
         if self.options.probe {
             return self.gather(now());
         }
         self.await_readiness()?;
         if !self.options.controlled {
             let start = now() + NOTICE_NS + nanos(self.options.warmup);
-            let window = self.board.set_window(start, self.options.duration);
-            self.crew.set_to_work();
+            let window = self.shared.set_window(start, self.options.duration);
+            self.pool.begin();
             return self.gather(window.end);
         }
-        let obeyed = self.obey();
-        if obeyed.is_err() && !self.tallies.iter().flatten().any(|it| problem_in(it).is_err()) {
-            self.board.interrupt();
-            self.crew.set_to_work();
-            return obeyed.and(self.gather(now()));
+        let followed = self.follow_stdin();
+        if followed.is_err() && !self.tallies.iter().flatten().any(|it| problem_in(it).is_err()) {
+            self.shared.interrupt();
+            self.pool.begin();
+            return followed.and(self.gather(now()));
         }
-        obeyed.and_then(|()| self.gather(now()))
+        followed.and_then(|()| self.gather(now()))
     }
 
     fn await_readiness(&mut self) -> Result<()> {
         let deadline = now() + nanos(self.options.timeout);
         for _ in 0..self.options.worker_count {
-            match self.crew.next_message(deadline) {
+            match self.pool.next_message(deadline) {
                 Some(Message::Ended(index, tally)) => self.keep(index, tally)?,
                 Some(_) => {}
                 None => return Err(self.timed_out("setting up, with a first operation,")),
@@ -63,14 +61,14 @@ impl<'a> Controller<'a> {
         Ok(())
     }
 
-    fn obey(&mut self) -> Result<()> {
-        self.crew.listen_to_stdin().map_err(failed)?;
+    fn follow_stdin(&mut self) -> Result<()> {
+        self.pool.listen_to_stdin().map_err(failed)?;
         emit(&json!({"event": "ready"}))?;
         self.wait(Some("start"), NEVER)?;
-        self.crew.set_to_work();
+        self.pool.begin();
         self.warm_up()?;
 
-        let window = self.board.set_window(now() + NOTICE_NS, self.options.duration);
+        let window = self.shared.set_window(now() + NOTICE_NS, self.options.duration);
         self.wait(None, window.start)?;
         emit(&json!({"event": "window-open"}))?;
         self.wait(None, window.end)?;
@@ -80,19 +78,19 @@ impl<'a> Controller<'a> {
         {
             return Err(interrupted(&format!("no `drain` came within {:?}", self.options.warmup)));
         }
-        self.board.release();
+        self.shared.release();
         Ok(())
     }
 
     fn warm_up(&mut self) -> Result<()> {
         let (interval, limit) = (nanos(self.options.interval), now() + nanos(self.options.warmup));
-        let (mut tick, mut earlier) = (now() + interval, self.board.counts());
+        let (mut tick, mut earlier) = (now() + interval, self.shared.counts());
         while !self.wait(Some("measure"), tick.min(limit))? {
             if tick > limit {
                 let warmup = self.options.warmup;
                 return Err(interrupted(&format!("no `measure` came within {warmup:?}")));
             }
-            let counts = self.board.counts();
+            let counts = self.shared.counts();
             emit(&json!({
                 "event": "interval",
                 "operations": counts.operations - earlier.operations,
@@ -105,7 +103,7 @@ impl<'a> Controller<'a> {
 
     /// Returns whether the `expected` line came before the deadline.
     fn wait(&mut self, expected: Option<&str>, deadline: u64) -> Result<bool> {
-        while let Some(message) = self.crew.next_message(deadline) {
+        while let Some(message) = self.pool.next_message(deadline) {
             match message {
                 Message::Line(line) if Some(&*line) == expected => return Ok(true),
                 Message::Line(line) => {
@@ -125,7 +123,7 @@ impl<'a> Controller<'a> {
     fn gather(&mut self, end: u64) -> Result<()> {
         let (deadline, mut outcome) = (end + nanos(self.options.timeout), Ok(()));
         while self.tallies.iter().any(Option::is_none) {
-            match self.crew.next_message(deadline) {
+            match self.pool.next_message(deadline) {
                 Some(Message::Ended(index, tally)) => {
                     outcome = outcome.and(self.keep(index, tally))
                 }
@@ -150,17 +148,18 @@ impl<'a> Controller<'a> {
 
 /// Prints one JSON object on a line of its own.
 pub fn emit(value: &Value) -> Result<()> {
-    let written = io::stdout().write_all(format!("{value}\n").as_bytes());
-    written.map_err(|error| failed(format!("cannot write to stdout: {error}")))
+    support::cli::print(&value.to_string()).map_err(failed)
 }
 
 fn problem_in(tally: &Value) -> Result<()> {
     if tally.is_null() {
         return Err(failed("a worker died: it was killed, or a module crashed it"));
     }
-    match (tally["problem"]["kind"].as_str(), tally["problem"]["reason"].as_str()) {
-        (Some(kind), Some(reason)) => Err(Kind::named(kind).with(reason)),
-        _ => Ok(()),
+    match (tally["problem"]["kind"].as_str().map(Kind::named), tally["problem"]["reason"].as_str())
+    {
+        (None, None) => Ok(()),
+        (Some(Some(kind)), Some(reason)) => Err(kind.with(reason)),
+        _ => Err(failed("a worker's tally cannot be read")),
     }
 }
 

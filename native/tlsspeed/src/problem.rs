@@ -26,9 +26,8 @@ impl Kind {
         }
     }
 
-    pub fn named(name: &str) -> Self {
-        let found = [Self::BadInput, Self::Unsupported].into_iter().find(|it| it.name() == name);
-        found.unwrap_or(Self::Failed)
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Failed, Self::BadInput, Self::Unsupported].into_iter().find(|it| it.name() == name)
     }
 
     pub fn with(self, reason: impl ToString) -> Problem {

@@ -2,17 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::board::Board;
 use crate::histogram::{self, Histogram};
-use crate::library;
 use crate::options::Options;
 use crate::problem::Problem;
+use crate::shared::Shared;
 
 const FORMAT: u32 = 1;
 
 pub fn result(
     options: &Options,
-    board: Board,
+    shared: Shared,
     tallies: &[Value],
     problem: Option<&Problem>,
 ) -> Value {
@@ -22,7 +21,7 @@ pub fn result(
     let measured = windows.len() == options.worker_count;
     let latency = measured.then(|| latencies(&windows));
     let first = |key: &str| tallies.iter().map(|tally| &tally[key]).find(|it| !it.is_null());
-    let (subject, task) = (options.library, options.primitive.task);
+    let (subject, task) = (options.library.get(), options.task);
     let mut result = json!({
         "format": FORMAT,
         "version": env!("CARGO_PKG_VERSION"),
@@ -30,17 +29,17 @@ pub fn result(
         "reason": problem.map(|it| format!("{}.", it.reason)),
         "library": subject.name(),
         "library_version": subject.version(),
-        "algorithm": options.primitive.algorithm,
+        "algorithm": options.task.algorithm(),
         "operation": task.operation(),
         "size_bytes": options.size_bytes,
-        "workers": if options.processes { "processes" } else { "threads" },
+        "workers": options.workers.to_string(),
         "worker_count": options.worker_count,
         "depth": options.depth,
-        "interrupted": board.is_interrupted(),
+        "interrupted": shared.is_interrupted(),
         "served_by": first("served_by"),
         "served_by_kind": first("served_by_kind"),
-        "checked_by": library::reference_for(subject, task).name(),
-        "window": measured.then(|| window(options, board, &windows)),
+        "checked_by": options.library.reference_for(task).name(),
+        "window": measured.then(|| window(options, shared, &windows)),
         "total": total(&counted),
         "histograms": latency.as_ref().map(|it| json!({"latency_ns": histogram::encode(it)})),
         "latency_ns": latency.as_ref().filter(|it| !it.is_empty()).map(percentiles),
@@ -53,7 +52,7 @@ pub fn result(
     result
 }
 
-fn window(options: &Options, board: Board, windows: &[&Value]) -> Value {
+fn window(options: &Options, shared: Shared, windows: &[&Value]) -> Value {
     let per_second = |window: &Value, key| {
         number(&window[key]) as f64 * 1e9 / number(&window["length_ns"]).max(1) as f64
     };
@@ -70,7 +69,7 @@ fn window(options: &Options, board: Board, windows: &[&Value]) -> Value {
     };
     let busy = |window: &&Value| (per_second(window, "thread_cpu_ns") / 1e9).min(1.0);
     json!({
-        "seconds": board.window().end.saturating_sub(board.window().start) as f64 / 1e9,
+        "seconds": shared.window().end.saturating_sub(shared.window().start) as f64 / 1e9,
         "operations": operations,
         "operations_per_s": rate,
         "bytes": options.size_bytes.map(|size| operations * size as u64),

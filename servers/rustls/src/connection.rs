@@ -2,13 +2,13 @@
 
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::net::Shutdown;
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use mio::event::Event;
 use mio::net::TcpStream;
-use rustls::{Error, HandshakeKind, PeerIncompatible, ServerConnection};
+use rustls::{Error, HandshakeKind, PeerIncompatible, ServerConfig, ServerConnection};
 
-use crate::Shared;
 use crate::http::{self, Malformed, Request, Response};
 use crate::stats::{Count, Counts};
 
@@ -16,6 +16,13 @@ use crate::stats::{Count, Counts};
 const STEPS_A_TURN: usize = 32;
 /// A response up to this size leaves the socket at once, so a reset cannot overtake it.
 const FIRST_FLIGHT_BYTES: usize = 8192;
+
+/// What all connections have in common.
+pub struct Shared {
+    pub tls: Arc<ServerConfig>,
+    pub page: http::Page,
+    pub timeout: Duration,
+}
 
 pub struct Connection {
     pub socket: Socket,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Poll, Token};
 
-use crate::Shared;
+use crate::connection::Shared;
 use crate::connection::{Connection, Next};
 use crate::stats::Counts;
 

@@ -1,53 +1,40 @@
 //! A TLS 1.3 server on rustls and AWS-LC: the software that an accelerator has to beat.
 
-#![deny(unsafe_code)]
+#![forbid(unsafe_code)]
 
 mod connection;
 mod event_loop;
 mod http;
 mod options;
 mod stats;
-#[allow(unsafe_code)]
-mod sys;
 mod tls;
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Duration;
 use std::{panic, process, thread};
 
 use mio::net::TcpListener;
 use serde_json::json;
 use socket2::{Domain, Socket, Type};
+use support::cli::{self, print};
 
+use crate::connection::Shared;
 use crate::event_loop::EventLoop;
-use crate::options::{Command, Options, USAGE};
+use crate::options::Options;
 use crate::stats::Counts;
 
 const FAILED: i32 = 1;
 const BAD_INPUT: i32 = 2;
 
-/// What all connections have in common.
-pub struct Shared {
-    tls: Arc<rustls::ServerConfig>,
-    page: http::Page,
-    timeout: Duration,
-}
-
 fn main() {
-    let outcome = options::parse(std::env::args_os().skip(1)).and_then(|command| match command {
-        Command::Serve(options) => serve(&options),
-        Command::Help => print(USAGE.trim_end()),
-        Command::Version => print(&stats::versions()),
-    });
+    let outcome = cli::parse().and_then(|options| serve(&options));
     outcome.unwrap_or_else(|reason| quit(BAD_INPUT, &reason));
 }
 
 /// Returns only if the server cannot start.
 fn serve(options: &Options) -> Result<(), String> {
-    sys::exit_on_signals();
-    sys::make_room_for_descriptors(options.max_connections);
+    support::process::exit_on_signals();
+    make_room_for_descriptors(options.max_connections);
     let shared = &*Box::leak(Box::new(Shared {
         tls: tls::config(options)?,
         page: http::Page::new(options.response_bytes),
@@ -57,13 +44,13 @@ fn serve(options: &Options) -> Result<(), String> {
     let claim = |&address| unused(address).map_err(|error| cannot_listen(address, error));
     let addresses = options.addresses.iter().map(claim).collect::<Result<Vec<_>, _>>()?;
 
-    let threads = options.cpus.len().max(1);
+    let cpus = options.cpus.clone().unwrap_or_default();
+    let threads = cpus.len().max(1);
     let counts = &*Vec::leak((0..threads).map(|_| Counts::default()).collect());
     for (index, counts) in counts.iter().enumerate() {
         // A thread starts with the affinity of the one that starts it.
-        if let Some(&cpu) = options.cpus.get(index) {
-            sys::pin(&[cpu])
-                .map_err(|_| format!("--cpus: this process may not run on CPU {cpu}"))?;
+        if let Some(&cpu) = cpus.get(index) {
+            support::cpus::pin(&[cpu]).map_err(|error| format!("--cpus: {error}"))?;
         }
         let listen = |&address| listen(address).map_err(|error| cannot_listen(address, error));
         let listeners = addresses.iter().map(listen).collect::<Result<_, _>>()?;
@@ -117,8 +104,10 @@ fn new_socket(address: SocketAddr) -> io::Result<Socket> {
     Ok(socket)
 }
 
-fn print(line: &str) -> Result<(), String> {
-    writeln!(io::stdout(), "{line}").map_err(|error| format!("cannot write to stdout: {error}"))
+/// Grows the table now: once threads share it, each growth stalls them for milliseconds.
+fn make_room_for_descriptors(count: usize) {
+    let highest = support::process::raise_descriptor_limit().saturating_sub(1).min(count as u64);
+    drop(rustix::io::fcntl_dupfd_cloexec(io::stderr(), highest as i32));
 }
 
 fn quit(status: i32, reason: &str) -> ! {

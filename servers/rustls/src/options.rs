@@ -1,140 +1,66 @@
 //! The command line.
 
-use std::ffi::OsString;
 use std::net::SocketAddr;
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lexopt::Arg::{Long, Short};
-use rustls::{SignatureScheme, SupportedCipherSuite};
+use support::algorithms::{Group, Named, Scheme, Suite};
+use support::cli::{address, choice, duration, number};
+use support::cpus::Cpus;
 
-use crate::tls::{self, Group};
-
-pub const USAGE: &str = include_str!("usage.txt");
-
-pub enum Command {
-    Serve(Box<Options>),
-    Help,
-    Version,
-}
-
+/// A TLS 1.3 server on rustls and AWS-LC, which answers every HTTP/1.1 request with the same body.
+#[derive(clap::Parser)]
+#[command(name = "rustls-server", version = &*crate::stats::versions().leak())]
+#[command(args_override_self = true, allow_negative_numbers = true)]
 pub struct Options {
+    /// As in 127.0.0.1:8443 or [::1]:8443; may be repeated; port 0 is any free one
+    #[arg(long = "listen", value_name = "ADDRESS", required = true, value_parser = address)]
     pub addresses: Vec<SocketAddr>,
+    /// The chain in PEM, leaf first
+    #[arg(long, value_name = "FILE")]
     pub certificate: PathBuf,
+    /// Its private key in PEM
+    #[arg(long, value_name = "FILE")]
     pub key: PathBuf,
+    /// The key exchange, as in X25519MLKEM768
+    #[arg(long, value_name = "NAME", value_parser = only(Group::ALL.to_vec()))]
     pub group: Group,
-    pub scheme: SignatureScheme,
-    pub cipher: SupportedCipherSuite,
+    /// The signature scheme, as in rsa_pss_rsae_sha256 or mldsa65
+    #[arg(long = "signature", value_name = "NAME", value_parser = only(schemes()))]
+    pub scheme: Scheme,
+    /// The cipher suite
+    #[arg(long, value_name = "NAME", value_parser = only(Suite::ALL.to_vec()))]
+    #[arg(default_value = Suite::Aes128Gcm.name())]
+    pub cipher: Suite,
+    /// Send a stateless ticket, and resume sessions
+    #[arg(long)]
     pub tickets: bool,
+    /// The size of the body [default: the body is "ok"]
+    #[arg(long, value_name = "N", value_parser = number(0..=1_usize << 40))]
     pub response_bytes: Option<usize>,
-    pub cpus: Vec<usize>,
+    /// One pinned event loop on each, as in 2,3 or 4-7 [default: one, not pinned]
+    #[arg(long, value_name = "LIST")]
+    pub cpus: Option<Cpus>,
+    /// Open at once, over all loops; others wait to be accepted
+    #[arg(long, value_name = "N", default_value = "65536", value_parser = number(1..=1_usize << 24))]
     pub max_connections: usize,
+    /// For a handshake, a request, or progress in a response
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration(10, 24))]
     pub timeout: Duration,
+    /// A Unix socket that gives its counts as one line of JSON
+    #[arg(long, value_name = "PATH")]
     pub stats: Option<PathBuf>,
 }
 
-pub fn parse(arguments: impl Iterator<Item = OsString>) -> Result<Command, String> {
-    let mut parser = lexopt::Parser::from_args(arguments);
-    let (mut certificate, mut key, mut group, mut scheme) = (None, None, None, None);
-    let (mut addresses, mut cpus, mut stats) = (Vec::new(), Vec::new(), None);
-    let (mut cipher, mut tickets, mut response_bytes) = (tls::CIPHERS[0].1, false, None);
-    let (mut max_connections, mut timeout) = (65_536, Duration::from_secs(30));
+/// AWS-LC has no Falcon.
+fn schemes() -> Vec<Scheme> {
+    Scheme::ALL.iter().copied().filter(|&it| it != Scheme::Falcon512).collect()
+}
 
-    while let Some(argument) = parser.next().map_err(with_help)? {
-        let flag = match argument {
-            Long("help") | Short('h') => return Ok(Command::Help),
-            Long("version") => return Ok(Command::Version),
-            Long(flag) => flag.to_owned(),
-            other => return Err(with_help(other.unexpected())),
-        };
-        let mut next = Value { flag: &flag, parser: &mut parser };
-        match &*flag {
-            "listen" => addresses.push(next.read(address)?),
-            "certificate" => certificate = Some(next.path()?),
-            "key" => key = Some(next.path()?),
-            "stats" => stats = Some(next.path()?),
-            "group" => group = Some(next.read(|text| choice(text, &tls::GROUPS))?),
-            "signature" => scheme = Some(next.read(|text| choice(text, &tls::SCHEMES))?),
-            "cipher" => cipher = next.read(|text| choice(text, &tls::CIPHERS))?,
-            "tickets" => tickets = true,
-            "response-bytes" => response_bytes = Some(next.read(|it| number(it, 0..=1 << 40))?),
-            "cpus" => cpus = next.read(cpu_list)?,
-            "max-connections" => max_connections = next.read(|it| number(it, 1..=1 << 24))?,
-            "timeout" => timeout = next.read(time)?,
-            _ => return Err(with_help(Long(&flag).unexpected())),
-        }
+fn only<T: Named>(known: Vec<T>) -> impl Fn(&str) -> Result<T, String> + Clone {
+    move |text| {
+        let names: Vec<_> = known.iter().map(|it| it.name()).collect();
+        choice(text, known.iter().map(|&it| (it.name(), it)))
+            .map_err(|_| format!("this server has only {}", names.join(", ")))
     }
-    let missing = |flag| with_help(format!("give --{flag}"));
-    Ok(Command::Serve(Box::new(Options {
-        addresses: Some(addresses).filter(|it| !it.is_empty()).ok_or(missing("listen"))?,
-        certificate: certificate.ok_or(missing("certificate"))?,
-        key: key.ok_or(missing("key"))?,
-        group: group.ok_or(missing("group"))?,
-        scheme: scheme.ok_or(missing("signature"))?,
-        cipher,
-        tickets,
-        response_bytes,
-        cpus,
-        max_connections,
-        timeout,
-        stats,
-    })))
-}
-
-struct Value<'a> {
-    flag: &'a str,
-    parser: &'a mut lexopt::Parser,
-}
-
-impl Value<'_> {
-    fn path(&mut self) -> Result<PathBuf, String> {
-        self.parser.value().map(PathBuf::from).map_err(with_help)
-    }
-
-    fn read<T>(&mut self, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, String> {
-        let value = self.parser.value().map_err(with_help)?;
-        let parsed = parse(&value.to_string_lossy());
-        parsed.map_err(|advice| format!("--{} {value:?}: {advice}", self.flag))
-    }
-}
-
-fn with_help(problem: impl std::fmt::Display) -> String {
-    format!("{problem}; --help lists the options")
-}
-
-fn address(text: &str) -> Result<SocketAddr, String> {
-    text.parse().map_err(|_| "give IP:PORT, as in 127.0.0.1:8443 or [::1]:8443".into())
-}
-
-fn choice<T: Copy>(text: &str, known: &[(&str, T)]) -> Result<T, String> {
-    let names: Vec<_> = known.iter().map(|(name, _)| *name).collect();
-    let found = known.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
-    found.map(|(_, value)| *value).ok_or(format!("this server has only {}", names.join(", ")))
-}
-
-fn number(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
-    let number = text.trim().parse().ok().filter(|number| range.contains(number));
-    number.ok_or(format!("give a whole number from {} to {}", range.start(), range.end()))
-}
-
-fn time(text: &str) -> Result<Duration, String> {
-    let units = [("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
-    let seconds = units.iter().find_map(|(unit, scale)| {
-        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale)
-    });
-    let time = seconds.filter(|it| (0.01..=86_400.0).contains(it)).map(Duration::from_secs_f64);
-    time.ok_or("give a time such as 500ms or 30s, from 10ms to 24h".into())
-}
-
-fn cpu_list(text: &str) -> Result<Vec<usize>, String> {
-    let mut cpus = Vec::new();
-    for part in text.split(',') {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        match (number(first, 0..=4095), number(last, 0..=4095)) {
-            (Ok(first), Ok(last)) if first <= last => cpus.extend(first..=last),
-            _ => return Err("give CPU numbers, as in 2,3 or 4-7".into()),
-        }
-    }
-    Ok(cpus)
 }

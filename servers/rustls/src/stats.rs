@@ -46,7 +46,7 @@ impl Counts {
 
 pub fn versions() -> String {
     let (ours, aws_lc) = (env!("CARGO_PKG_VERSION"), aws_lc_rs::awslc_version());
-    format!("rustls-server {ours} (rustls {RUSTLS_VERSION}, AWS-LC {aws_lc})")
+    format!("{ours} (rustls {RUSTLS_VERSION}, AWS-LC {aws_lc})")
 }
 
 /// Replaces a socket that a dead server left, and nothing else.

@@ -11,54 +11,36 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::NoServerSessionStorage;
 use rustls::sign::{CertifiedKey, Signer, SigningKey, SingleCertAndKey};
-use rustls::{
-    Error, NamedGroup, ServerConfig, SignatureAlgorithm, SignatureScheme, SupportedCipherSuite,
-};
+use rustls::{Error, NamedGroup, ServerConfig, SignatureAlgorithm, SignatureScheme};
+use support::algorithms::{Group, Named, Negotiated, Scheme, Signature, Suite};
 
 use crate::options::Options;
-
-/// A group, and the algorithms in it.
-pub type Group = (&'static dyn SupportedKxGroup, &'static [&'static str]);
-
-pub static GROUPS: [(&str, Group); 3] = [
-    ("X25519", (kx_group::X25519, &["X25519"])),
-    ("X25519MLKEM768", (kx_group::X25519MLKEM768, &["X25519", "ML-KEM-768"])),
-    ("MLKEM768", (kx_group::MLKEM768, &["ML-KEM-768"])),
-];
-
-pub static SCHEMES: [(&str, SignatureScheme); 9] = [
-    ("rsa_pss_rsae_sha256", SignatureScheme::RSA_PSS_SHA256),
-    ("rsa_pss_rsae_sha384", SignatureScheme::RSA_PSS_SHA384),
-    ("rsa_pss_rsae_sha512", SignatureScheme::RSA_PSS_SHA512),
-    ("ecdsa_secp256r1_sha256", SignatureScheme::ECDSA_NISTP256_SHA256),
-    ("ecdsa_secp384r1_sha384", SignatureScheme::ECDSA_NISTP384_SHA384),
-    ("ed25519", SignatureScheme::ED25519),
-    ("mldsa44", SignatureScheme::ML_DSA_44),
-    ("mldsa65", SignatureScheme::ML_DSA_65),
-    ("mldsa87", SignatureScheme::ML_DSA_87),
-];
-
-pub static CIPHERS: [(&str, SupportedCipherSuite); 3] = [
-    ("TLS_AES_128_GCM_SHA256", cipher_suite::TLS13_AES_128_GCM_SHA256),
-    ("TLS_AES_256_GCM_SHA384", cipher_suite::TLS13_AES_256_GCM_SHA384),
-    ("TLS_CHACHA20_POLY1305_SHA256", cipher_suite::TLS13_CHACHA20_POLY1305_SHA256),
-];
 
 pub fn config(options: &Options) -> Result<Arc<ServerConfig>, String> {
     let mut provider = aws_lc_rs::default_provider();
     let mut identity = identity(options, &provider)?;
-    let signature = signature_algorithm(&*identity.key, options.scheme)?;
+    let scheme = SignatureScheme::from(options.scheme.code_point());
+    let signature = kind_of(&*identity.key, options.scheme)?;
+    let group = match options.group {
+        Group::X25519 => kx_group::X25519,
+        Group::X25519MlKem768 => kx_group::X25519MLKEM768,
+        Group::MlKem768 => kx_group::MLKEM768,
+    };
 
-    let (group, halves) = options.group;
-    let names = [halves, &[&signature]].concat();
+    let halves = options.group.parts();
+    let names: Vec<_> = halves.iter().map(|it| it.name()).chain([signature.name()]).collect();
     let counters = Counters::from_environment("aws-lc", &names);
     let counters = counters.map_err(|error| error.to_string().trim_end_matches('.').to_owned())?;
     let counters = &*Box::leak(Box::new(counters));
     let tally = Tally { counters, first: 0, count: halves.len() };
     provider.kx_groups = vec![Box::leak(Box::new(Counted { inner: group, tally }))];
-    provider.cipher_suites = vec![options.cipher];
+    provider.cipher_suites = vec![match options.cipher {
+        Suite::Aes128Gcm => cipher_suite::TLS13_AES_128_GCM_SHA256,
+        Suite::Aes256Gcm => cipher_suite::TLS13_AES_256_GCM_SHA384,
+        Suite::ChaCha20Poly1305 => cipher_suite::TLS13_CHACHA20_POLY1305_SHA256,
+    }];
     let tally = Tally { counters, first: halves.len(), count: 1 };
-    identity.key = Arc::new(Counted { inner: (identity.key, options.scheme), tally });
+    identity.key = Arc::new(Counted { inner: (identity.key, scheme), tally });
 
     let mut config = ServerConfig::builder_with_provider(Arc::new(provider))
         .with_protocol_versions(&[&rustls::version::TLS13])
@@ -88,19 +70,16 @@ fn identity(options: &Options, provider: &CryptoProvider) -> Result<CertifiedKey
     })
 }
 
-/// The name that tlslab counts it by.
-fn signature_algorithm(key: &dyn SigningKey, scheme: SignatureScheme) -> Result<String, String> {
-    let signature = key.choose_scheme(&[scheme]).and_then(|signer| signer.sign(&[]).ok());
-    let signature = signature.ok_or("--key cannot make this --signature: give one that fits")?;
-    Ok(match scheme {
-        SignatureScheme::ECDSA_NISTP256_SHA256 => "ECDSA-P256".into(),
-        SignatureScheme::ECDSA_NISTP384_SHA384 => "ECDSA-P384".into(),
-        SignatureScheme::ED25519 => "Ed25519".into(),
-        SignatureScheme::ML_DSA_44 => "ML-DSA-44".into(),
-        SignatureScheme::ML_DSA_65 => "ML-DSA-65".into(),
-        SignatureScheme::ML_DSA_87 => "ML-DSA-87".into(),
-        _ => format!("RSA-{}", signature.len() * 8),
-    })
+/// What tlslab counts the key's signatures as. Keys that share a scheme differ in their length.
+fn kind_of(key: &dyn SigningKey, scheme: Scheme) -> Result<Signature, String> {
+    let signer = key.choose_scheme(&[scheme.code_point().into()]);
+    let signed = signer.and_then(|signer| signer.sign(&[]).ok());
+    let bytes = signed.ok_or("--key cannot make this --signature: give one that fits")?.len();
+    let mut kinds = Signature::ALL.to_vec();
+    kinds.retain(|it| it.schemes().contains(&scheme));
+    let names: Vec<_> = kinds.iter().map(|it| it.name()).collect();
+    let found = kinds.iter().find(|it| kinds.len() == 1 || it.signature_bytes() == bytes);
+    found.copied().ok_or(format!("--key has {} bits: give one of {}", 8 * bytes, names.join(", ")))
 }
 
 /// The adjacent counters that one operation adds to.

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use offload::{Backend, Batch, Operation, Request, SigningKey, Stream};
 
-use crate::gauge::{Gauge, Occupancy};
+use crate::counters::{DeviceCounters, Occupancy};
 use crate::kernels::{HEADER_BYTES, Kernel, status};
 use crate::keys::Keys;
 use crate::layout::{self, Layout};
@@ -14,12 +14,12 @@ use crate::queue::{Device, Queue};
 pub struct Kernels<D> {
     device: D,
     streams: usize,
-    gauge: Arc<Gauge>,
+    counters: Arc<DeviceCounters>,
 }
 
 impl<D> Kernels<D> {
-    pub fn new(device: D, streams: usize, gauge: Gauge) -> Self {
-        Self { device, streams, gauge: Arc::new(gauge) }
+    pub fn new(device: D, streams: usize, counters: DeviceCounters) -> Self {
+        Self { device, streams, counters: Arc::new(counters) }
     }
 }
 
@@ -35,7 +35,7 @@ impl<D: Device> Backend for Kernels<D> {
             batch_size,
             keys: Keys::new(),
             occupancy: Occupancy::new(self.streams, Instant::now()),
-            gauge: self.gauge.clone(),
+            counters: self.counters.clone(),
         });
         let stream = |queue| -> Box<dyn Stream> {
             let shared = shared.clone();
@@ -50,7 +50,7 @@ struct Shared<K> {
     batch_size: usize,
     keys: Keys<K>,
     occupancy: Occupancy,
-    gauge: Arc<Gauge>,
+    counters: Arc<DeviceCounters>,
 }
 
 struct KernelStream<Q: Queue> {
@@ -107,7 +107,7 @@ impl<Q: Queue> KernelStream<Q> {
         let (kernel, count) = (layout.kernel, requests.len());
         let mut key = None;
         if kernel.key_bytes() > 0 {
-            key = shared.keys.find(queue, kernel, owner, &shared.gauge)?;
+            key = shared.keys.find(queue, kernel, owner, &shared.counters)?;
             if key.is_none() {
                 return Ok(None);
             }
@@ -119,7 +119,7 @@ impl<Q: Queue> KernelStream<Q> {
         shared.occupancy.begin(full, Instant::now());
         let launched = queue.launch(kernel, key.as_deref(), count);
         let busy_us = shared.occupancy.end(full, Instant::now());
-        shared.gauge.busy_for(busy_us);
+        shared.counters.busy_for(busy_us);
         launched?;
         Ok(Some(&mut queue.buffer()?[..kernel.batch_bytes(count)]))
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use offload::{Backend, Settings};
 
 use crate::backend::Kernels;
-use crate::gauge::Gauge;
+use crate::counters::DeviceCounters;
 use crate::kernels::Aligned;
 use crate::layout;
 use crate::queue::Device;
@@ -34,8 +34,8 @@ pub fn configure(settings: &Settings) -> Result<Box<dyn Backend>, String> {
             format!("`kernels` is {path:?}: {problem}. Name this module's kernels.fatbin.")
         })?,
     };
-    let gauge = Gauge::from_environment()?;
-    Ok(Box::new(Kernels::new(gpu, streams, gauge)))
+    let counters = DeviceCounters::from_environment()?;
+    Ok(Box::new(Kernels::new(gpu, streams, counters)))
 }
 
 struct Gpu {

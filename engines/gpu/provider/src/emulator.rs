@@ -3,14 +3,14 @@
 use offload::{Backend, Settings};
 
 use crate::backend::Kernels;
-use crate::gauge::Gauge;
+use crate::counters::DeviceCounters;
 use crate::kernels::{Aligned, Kernel};
 use crate::queue::{Device, Queue};
 
 pub fn configure(settings: &Settings) -> Result<Box<dyn Backend>, String> {
     let streams = settings.number(c"streams", 2, 1..=64)? as usize;
     // Its streams fill up for lack of CPU, which says nothing of a device.
-    Ok(Box::new(Kernels::new(Emulator, streams, Gauge::default())))
+    Ok(Box::new(Kernels::new(Emulator, streams, DeviceCounters::default())))
 }
 
 pub struct Emulator;

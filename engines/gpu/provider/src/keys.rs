@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use offload::{Private, Public, SigningKey};
 use zeroize::Zeroizing;
 
-use crate::gauge::Gauge;
+use crate::counters::DeviceCounters;
 use crate::kernels::Kernel;
 use crate::queue::Queue;
 
@@ -41,7 +41,7 @@ impl<K> Keys<K> {
         queue: &mut Q,
         kernel: &Kernel,
         owner: Option<&Arc<SigningKey>>,
-        gauge: &Gauge,
+        counters: &DeviceCounters,
     ) -> Result<Option<Arc<K>>, String> {
         let name = (std::ptr::from_ref(kernel).addr(), owner.map(|key| key.id));
         let mut held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -52,13 +52,13 @@ impl<K> Keys<K> {
         if let Some(copy) = known {
             return Ok(copy);
         }
-        let input = owner.map(|key| key_input(key)).unwrap_or_default();
-        let copy = match kernel.prepare(&input) {
+        let input = owner.map_or(Some(Zeroizing::default()), |key| key_input(key));
+        let copy = match input.and_then(|input| kernel.prepare(&input)) {
             Some(key) => Some(Arc::new(queue.upload(&key)?)),
             None => None,
         };
         if owner.is_some() && copy.is_some() {
-            gauge.key_uploaded();
+            counters.key_uploaded();
         }
         let entry = Entry { owner: owner.map(Arc::downgrade), copy: copy.clone() };
         held.entries.insert(name, entry);
@@ -95,13 +95,13 @@ impl<K> Held<K> {
 }
 
 /// The kernel's `key_input`. A key of another size gives one of another length, which is refused.
-fn key_input(key: &SigningKey) -> Zeroizing<Vec<u8>> {
-    Zeroizing::new(match (&key.public, &key.private) {
-        (Public::Rsa { n, e }, Some(Private::Rsa { p, q, dp, dq, q_inverse })) => {
+fn key_input(key: &SigningKey) -> Option<Zeroizing<Vec<u8>>> {
+    Some(Zeroizing::new(match key.private.as_ref()? {
+        Private::Rsa { p, q, dp, dq, q_inverse } => {
+            let Public::Rsa { n, e } = &key.public else { return None };
             let padding = &[0; 16][e.len().min(16)..];
             [&n[..], p, q, dp, dq, q_inverse, padding, e].concat()
         }
-        (_, Some(Private::MlDsa65(encoded))) => encoded.to_vec(),
-        _ => Vec::new(),
-    })
+        Private::MlDsa65(encoded) => encoded.to_vec(),
+    }))
 }

@@ -4,9 +4,9 @@
 //! judging results and wiping are the same code for both.
 
 mod backend;
+mod counters;
 mod cuda;
 mod emulator;
-mod gauge;
 mod kernels;
 mod keys;
 mod layout;

@@ -4,21 +4,23 @@ use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
 use std::ptr::{null, null_mut};
 
-use super::{Pkey, check, own};
+use super::errors::{check, own};
+use super::key::Pkey;
+use crate::dispatch;
 use crate::error::Result;
-use crate::ffi::{self, Object, Owned};
+use crate::libcrypto::{self, EVP_MD_CTX, EVP_PKEY_CTX, Owned};
 use crate::params::{Param, Requests, terminated};
 
 /// An operation that has been set up and can be done any number of times. Doing another kind of
 /// operation than the one that was set up is an error.
 pub struct Operation<'a> {
-    context: Owned,
+    context: Owned<EVP_PKEY_CTX>,
     key: PhantomData<&'a Pkey<'a>>,
 }
 
 /// The same for signatures, which OpenSSL keeps in another type of context.
 pub struct Signer<'a> {
-    context: Owned,
+    context: Owned<EVP_MD_CTX>,
     key: &'a Pkey<'a>,
 }
 
@@ -26,32 +28,37 @@ impl Pkey<'_> {
     pub fn key_exchange(&self, query: &CStr, peer: &Pkey) -> Result<Operation<'_>> {
         // SAFETY: a live context, which takes its own reference to the peer.
         self.operation(query, |context| unsafe {
-            ffi::EVP_PKEY_derive_init(context)
-                .min(ffi::EVP_PKEY_derive_set_peer_ex(context, peer.key.0, 1))
+            libcrypto::EVP_PKEY_derive_init(context).min(libcrypto::EVP_PKEY_derive_set_peer_ex(
+                context,
+                peer.key.get(),
+                1,
+            ))
         })
     }
 
     pub fn encapsulation(&self, query: &CStr, params: &[Param]) -> Result<Operation<'_>> {
         // SAFETY: a live context and a terminated array.
         self.operation(query, |context| unsafe {
-            ffi::EVP_PKEY_encapsulate_init(context, terminated(params).as_ptr())
+            libcrypto::EVP_PKEY_encapsulate_init(context, terminated(params).as_ptr().cast())
         })
     }
 
     pub fn decapsulation(&self, query: &CStr) -> Result<Operation<'_>> {
         // SAFETY: a live context.
-        self.operation(query, |context| unsafe { ffi::EVP_PKEY_decapsulate_init(context, null()) })
+        self.operation(query, |context| unsafe {
+            libcrypto::EVP_PKEY_decapsulate_init(context, null())
+        })
     }
 
     /// Signs what is given, which for most schemes is a digest.
     pub fn raw_signer(&self, query: &CStr) -> Result<Operation<'_>> {
         // SAFETY: a live context.
-        self.operation(query, |context| unsafe { ffi::EVP_PKEY_sign_init(context) })
+        self.operation(query, |context| unsafe { libcrypto::EVP_PKEY_sign_init(context) })
     }
 
     pub fn raw_verifier(&self, query: &CStr) -> Result<Operation<'_>> {
         // SAFETY: a live context.
-        self.operation(query, |context| unsafe { ffi::EVP_PKEY_verify_init(context) })
+        self.operation(query, |context| unsafe { libcrypto::EVP_PKEY_verify_init(context) })
     }
 
     pub fn signer(
@@ -75,15 +82,18 @@ impl Pkey<'_> {
     fn operation(
         &self,
         query: &CStr,
-        begin: impl FnOnce(Object) -> c_int,
+        begin: impl FnOnce(*mut EVP_PKEY_CTX) -> c_int,
     ) -> Result<Operation<'_>> {
         // SAFETY: live objects; the new context is ours to free.
         let context = unsafe {
-            let context =
-                ffi::EVP_PKEY_CTX_new_from_pkey(self.library.pointer(), self.key.0, query.as_ptr());
-            own(context, ffi::EVP_PKEY_CTX_free, "use the key")?
+            let context = libcrypto::EVP_PKEY_CTX_new_from_pkey(
+                self.library.pointer(),
+                self.key.get(),
+                query.as_ptr(),
+            );
+            own(context, libcrypto::EVP_PKEY_CTX_free, "use the key")?
         };
-        check(begin(context.0), "use the key").map(|()| Operation { context, key: PhantomData })
+        check(begin(context.get()), "use the key").map(|()| Operation { context, key: PhantomData })
     }
 
     fn begin_signature(
@@ -93,21 +103,26 @@ impl Pkey<'_> {
         digest: Option<&CStr>,
         params: &[Param],
     ) -> Result<Signer<'_>> {
-        let begin = if sign { ffi::EVP_DigestSignInit_ex } else { ffi::EVP_DigestVerifyInit_ex };
+        let begin = if sign {
+            libcrypto::EVP_DigestSignInit_ex
+        } else {
+            libcrypto::EVP_DigestVerifyInit_ex
+        };
         let (digest, library, params) =
-            (ffi::optional(digest), self.library.pointer(), terminated(params));
+            (dispatch::optional(digest), self.library.pointer(), terminated(params));
         // SAFETY: live objects and terminated arguments; the new context is ours to free.
         unsafe {
-            let context = own(ffi::EVP_MD_CTX_new(), ffi::EVP_MD_CTX_free, "use the key")?;
+            let context =
+                own(libcrypto::EVP_MD_CTX_new(), libcrypto::EVP_MD_CTX_free, "use the key")?;
             check(
                 begin(
-                    context.0,
+                    context.get(),
                     null_mut(),
                     digest,
                     library,
                     query.as_ptr(),
-                    self.key.0,
-                    params.as_ptr(),
+                    self.key.get(),
+                    params.as_ptr().cast(),
                 ),
                 "use the key",
             )?;
@@ -120,12 +135,13 @@ impl Pkey<'_> {
 impl Operation<'_> {
     pub fn configure(&mut self, params: &[Param]) -> Result<()> {
         // SAFETY: a live context whose operation has been set up.
-        unsafe { configure(self.context.0, params) }
+        unsafe { configure(self.context.get(), params) }
     }
 
     pub fn describe(&self, requests: &mut Requests) -> Result<()> {
         // SAFETY: a live context and the caller's array.
-        let status = unsafe { ffi::EVP_PKEY_CTX_get_params(self.context.0, requests.0) };
+        let status =
+            unsafe { libcrypto::EVP_PKEY_CTX_get_params(self.context.get(), requests.0.cast()) };
         check(status, "read the options")
     }
 
@@ -133,7 +149,13 @@ impl Operation<'_> {
         let (start, mut length) = (signature.as_mut_ptr(), signature.len());
         // SAFETY: each buffer has the length that is passed.
         let status = unsafe {
-            ffi::EVP_PKEY_sign(self.context.0, start, &mut length, input.as_ptr(), input.len())
+            libcrypto::EVP_PKEY_sign(
+                self.context.get(),
+                start,
+                &mut length,
+                input.as_ptr(),
+                input.len(),
+            )
         };
         check(status, "sign").map(|()| length)
     }
@@ -142,7 +164,13 @@ impl Operation<'_> {
         let (start, length) = (signature.as_ptr(), signature.len());
         // SAFETY: each buffer has the length that is passed.
         unsafe {
-            ffi::EVP_PKEY_verify(self.context.0, start, length, input.as_ptr(), input.len()) == 1
+            libcrypto::EVP_PKEY_verify(
+                self.context.get(),
+                start,
+                length,
+                input.as_ptr(),
+                input.len(),
+            ) == 1
         }
     }
 
@@ -150,7 +178,9 @@ impl Operation<'_> {
         let mut length = secret.len();
         check(
             // SAFETY: the buffer has the length that is passed.
-            unsafe { ffi::EVP_PKEY_derive(self.context.0, secret.as_mut_ptr(), &mut length) },
+            unsafe {
+                libcrypto::EVP_PKEY_derive(self.context.get(), secret.as_mut_ptr(), &mut length)
+            },
             "derive a secret",
         )?;
         Ok(length)
@@ -166,8 +196,8 @@ impl Operation<'_> {
         check(
             // SAFETY: each buffer has the length that is passed.
             unsafe {
-                ffi::EVP_PKEY_encapsulate(
-                    self.context.0,
+                libcrypto::EVP_PKEY_encapsulate(
+                    self.context.get(),
                     ciphertext,
                     &mut lengths.0,
                     secret,
@@ -184,8 +214,8 @@ impl Operation<'_> {
         check(
             // SAFETY: each buffer has the length that is passed.
             unsafe {
-                ffi::EVP_PKEY_decapsulate(
-                    self.context.0,
+                libcrypto::EVP_PKEY_decapsulate(
+                    self.context.get(),
                     secret.as_mut_ptr(),
                     &mut length,
                     ciphertext.as_ptr(),
@@ -200,7 +230,7 @@ impl Operation<'_> {
     /// The name of the provider that does the operation.
     pub fn provider(&self) -> String {
         // SAFETY: a live context whose operation has been set up.
-        unsafe { provider_name(self.context.0) }
+        unsafe { provider_name(self.context.get()) }
     }
 }
 
@@ -212,7 +242,7 @@ impl Signer<'_> {
 
     pub fn describe(&self, requests: &mut Requests) -> Result<()> {
         // SAFETY: a live context and the caller's array.
-        let status = unsafe { ffi::EVP_PKEY_CTX_get_params(self.inner(), requests.0) };
+        let status = unsafe { libcrypto::EVP_PKEY_CTX_get_params(self.inner(), requests.0.cast()) };
         check(status, "read the options")
     }
 
@@ -222,8 +252,8 @@ impl Signer<'_> {
         check(
             // SAFETY: each buffer has the length that is passed.
             unsafe {
-                ffi::EVP_DigestSign(
-                    self.context.0,
+                libcrypto::EVP_DigestSign(
+                    self.context.get(),
                     signature.as_mut_ptr(),
                     &mut length,
                     message.as_ptr(),
@@ -238,8 +268,8 @@ impl Signer<'_> {
     pub fn verify(&mut self, message: &[u8], signature: &[u8]) -> Result<bool> {
         // SAFETY: each buffer has the length that is passed.
         let verdict = unsafe {
-            ffi::EVP_DigestVerify(
-                self.context.0,
+            libcrypto::EVP_DigestVerify(
+                self.context.get(),
                 signature.as_ptr(),
                 signature.len(),
                 message.as_ptr(),
@@ -255,19 +285,23 @@ impl Signer<'_> {
         unsafe { provider_name(self.inner()) }
     }
 
-    fn inner(&self) -> Object {
+    fn inner(&self) -> *mut EVP_PKEY_CTX {
         // SAFETY: a live context.
-        unsafe { ffi::EVP_MD_CTX_get_pkey_ctx(self.context.0) }
+        unsafe { libcrypto::EVP_MD_CTX_get_pkey_ctx(self.context.get()) }
     }
 
     /// OpenSSL marks the context as finished after each message.
     fn restart(&mut self, sign: bool) -> Result<()> {
-        let begin = if sign { ffi::EVP_DigestSignInit_ex } else { ffi::EVP_DigestVerifyInit_ex };
+        let begin = if sign {
+            libcrypto::EVP_DigestSignInit_ex
+        } else {
+            libcrypto::EVP_DigestVerifyInit_ex
+        };
         let library = self.key.library.pointer();
         check(
             // SAFETY: a live context; null arguments keep what it had.
             unsafe {
-                begin(self.context.0, null_mut(), null(), library, null(), null_mut(), null())
+                begin(self.context.get(), null_mut(), null(), library, null(), null_mut(), null())
             },
             "use the key again",
         )
@@ -275,14 +309,14 @@ impl Signer<'_> {
 }
 
 /// # Safety
-/// `context` is a live `EVP_PKEY_CTX` whose operation has been set up.
-unsafe fn provider_name(context: Object) -> String {
+/// `context` is live, and its operation has been set up.
+unsafe fn provider_name(context: *mut EVP_PKEY_CTX) -> String {
     // SAFETY: the caller's promise; a provider always has a name.
     unsafe {
-        let provider = ffi::EVP_PKEY_CTX_get0_provider(context);
+        let provider = libcrypto::EVP_PKEY_CTX_get0_provider(context);
         match provider.is_null() {
             true => String::new(),
-            false => CStr::from_ptr(ffi::OSSL_PROVIDER_get0_name(provider))
+            false => CStr::from_ptr(libcrypto::OSSL_PROVIDER_get0_name(provider))
                 .to_string_lossy()
                 .into_owned(),
         }
@@ -291,11 +325,12 @@ unsafe fn provider_name(context: Object) -> String {
 
 /// # Safety
 /// As for [`provider_name`].
-unsafe fn configure(context: Object, params: &[Param]) -> Result<()> {
+unsafe fn configure(context: *mut EVP_PKEY_CTX, params: &[Param]) -> Result<()> {
     if params.is_empty() {
         return Ok(());
     }
     // SAFETY: the caller's promise, and a terminated array.
-    let status = unsafe { ffi::EVP_PKEY_CTX_set_params(context, terminated(params).as_ptr()) };
+    let status =
+        unsafe { libcrypto::EVP_PKEY_CTX_set_params(context, terminated(params).as_ptr().cast()) };
     check(status, "use these options")
 }

@@ -3,7 +3,7 @@
 
 use std::ffi::{CStr, CString};
 
-use ossl_glue::evp::{Pkey, quietly};
+use ossl_glue::evp::{Pkey, discarding_errors};
 use ossl_glue::{Input, ParamList, Requests, Result};
 
 use crate::cpu;
@@ -91,7 +91,8 @@ impl Options {
             return verifier.describe(requests);
         }
         // Some providers make no signer of a key reference, which has no private key.
-        let mut signer = match quietly(|| key.signer(query, self.digest.as_deref(), &[])) {
+        let mut signer = match discarding_errors(|| key.signer(query, self.digest.as_deref(), &[]))
+        {
             Ok(signer) => signer,
             Err(_) => key.verifier(query, self.digest.as_deref(), &[])?,
         };

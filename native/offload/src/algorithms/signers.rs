@@ -11,7 +11,7 @@ use super::signing::{Local, Signer, Signing};
 use crate::counts::Cause;
 use crate::key::{Private, Public, padded};
 use crate::operation::{Algorithm, Digest, Operation, Scheme};
-use crate::queue::{Outcome, Work};
+use crate::work::{self, Outcome, Work};
 use crate::{cpu, p256, submit};
 
 type Fields = &'static [Param<'static>];
@@ -173,7 +173,7 @@ impl Signer for Ecdsa {
         let nonce = match submit::from_pool(NONCE) {
             Some(made) => Ok(Secret::new(made[32..].to_vec())),
             None => {
-                submit::offload(true, || Ok(Work::without_key(NONCE, submit::input(NONCE, &[])?)))?
+                submit::offload(true, || Ok(Work::without_key(NONCE, work::input(NONCE, &[])?)))?
             }
         };
         Ok(nonce.and_then(|nonce| {
@@ -228,7 +228,7 @@ impl Signer for MlDsa {
         key.offload(Operation::MlDsaSign, None, || {
             let (mut mu, public_key_hash) = ([0; 64], &private[64..128]);
             cpu::shake256(&[public_key_hash, &[0, length], context, message], &mut mu)?;
-            submit::input(Operation::MlDsaSign, &[&mu])
+            work::input(Operation::MlDsaSign, &[&mu])
         })
     }
 

@@ -16,8 +16,9 @@ use crate::config::config;
 use crate::counts::{Cause, Event, Use};
 use crate::key::{Private, Public, RequestKey, SigningKey};
 use crate::operation::{Algorithm, Operation, Scheme};
-use crate::queue::{Outcome, Queue, Work};
-use crate::{cpu, submit};
+use crate::queue::Queue;
+use crate::work::{Outcome, Work};
+use crate::{library, submit};
 
 /// Any provider but this one.
 const OTHERS: &CStr = c"offload.on!=yes,offload.aux!=yes";
@@ -123,7 +124,7 @@ impl<S: Signer> Signing<S> {
     fn library(application: &'static Library) -> Result<&'static Library> {
         match S::ALGORITHM {
             Algorithm::Falcon => Ok(application),
-            _ => cpu::library(),
+            _ => library::library(),
         }
     }
 
@@ -175,7 +176,7 @@ impl<S: Signer> Key for Signing<S> {
     }
 
     fn generate(_: &Library, given: &ParamList) -> Result<Self> {
-        Self::new(cpu::library()?.generate(S::NAME, OTHERS, &given.params())?, Held::Here)
+        Self::new(library::library()?.generate(S::NAME, OTHERS, &given.params())?, Held::Here)
     }
 
     fn import(application: &'static Library, selection: Selection, params: Params) -> Result<Self> {

@@ -10,13 +10,13 @@ use crate::counts::Use;
 use crate::operation::{Algorithm, Operation};
 use crate::{cpu, submit};
 
-pub const BYTES: usize = 32;
+const BYTES: usize = 32;
 
 thread_local! {
     static LAST_KEY_UNUSED: Cell<bool> = const { Cell::new(false) };
 }
 
-pub struct X25519(KeyBytes);
+pub struct X25519(pub KeyBytes);
 
 impl RawKey for X25519 {
     const NAMES: &'static CStr = c"X25519:1.3.101.110";
@@ -65,11 +65,7 @@ impl X25519 {
     }
 
     fn pair(private: &[u8], public: &[u8]) -> Self {
-        Self(KeyBytes {
-            public: public.to_vec(),
-            private: Some(private.to_vec().into()),
-            seed: None,
-        })
+        Self(KeyBytes::pair(public, private))
     }
 }
 

@@ -4,22 +4,35 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Instant;
 
-use ossl_glue::{Param, ParamList, Secret, Selection};
+use ossl_glue::{Param, ParamList, Secret, Selection, ml_kem};
 
-use super::slot::{Purpose, Slot, Work};
-use super::{Alarm, Queue, run, watchdog};
-use crate::backend::Stream;
+use super::alarm::Alarm;
+use super::rings::{Queue, run};
+use super::watchdog;
+use crate::backend::{BACKEND, Stream};
 use crate::config::config;
-use crate::cpu::{self, DEFAULT};
+use crate::cpu;
 use crate::key::{Private, Public, RequestKey, SigningKey};
-use crate::operation::Operation;
-use crate::process::{self, spawn};
+use crate::library::{DEFAULT, library};
+use crate::operation::Operation::{self, *};
+use crate::process::{self, PerProcess, spawn};
+use crate::request::{Purpose, Slot};
+use crate::work::Work;
 
 /// More than one, so that a back end that mixes up the requests of a batch is caught.
 const SAMPLES: u8 = 2;
 
+impl Queue {
+    /// The first call in each process starts the back end.
+    pub fn get() -> &'static Self {
+        // SAFETY: it is the only one.
+        static QUEUE: PerProcess<Queue> = unsafe { PerProcess::new() };
+        QUEUE.get(Self::new, start)
+    }
+}
+
 /// Returns at once. Requests gather in the rings meanwhile.
-pub fn start(queue: &'static Queue) {
+fn start(queue: &'static Queue) {
     let give_up = |why: &str| {
         queue.health.give_up(why);
         queue.fail_all();
@@ -33,19 +46,19 @@ pub fn start(queue: &'static Queue) {
         }
     };
     process::wait_at_exit();
-    let spawned = spawn("offload-watch", config().cpus, || watchdog::watch(queue))
-        .and_then(|()| spawn("offload-start", config().cpus, starting));
+    let spawned = spawn("offload-watch", &config().cpus, || watchdog::watch(queue))
+        .and_then(|()| spawn("offload-start", &config().cpus, starting));
     if let Err(error) = spawned {
         give_up(&no_thread(error));
     }
 }
 
 fn bring_up(queue: &'static Queue) -> Result<(), String> {
-    let mut streams = config().backend.start(config().batch_size)?;
+    let mut streams = BACKEND.get().ok_or("it is not loaded")?.start(config().batch_size)?;
     process::wait_at_exit();
     let first = streams.first_mut().ok_or("it has no stream")?;
     for &operation in &config().operations {
-        if operation != Operation::RemoteSign {
+        if operation != RemoteSign {
             self_test(queue, &mut **first, operation)?;
         }
     }
@@ -54,7 +67,7 @@ fn bring_up(queue: &'static Queue) -> Result<(), String> {
         queue.alarm.get_or_init(|| alarm);
     }
     for stream in streams {
-        spawn("offload", config().cpus, || queue.dispatch(stream)).map_err(no_thread)?;
+        spawn("offload", &config().cpus, || queue.dispatch(stream)).map_err(no_thread)?;
     }
     queue.health.started.get_or_init(|| Some(Instant::now()));
     Ok(())
@@ -75,7 +88,7 @@ fn self_test(
     for sample in 0..SAMPLES {
         let (input, key) = (sample_input(operation, sample).map_err(broken)?, key.clone());
         slots.push(Slot::new(
-            queue,
+            &queue.health,
             Work { operation, input, key, scheme: None },
             Purpose::SelfTest,
         ));
@@ -102,34 +115,34 @@ fn sample_input(operation: Operation, sample: u8) -> ossl_glue::Result<Secret> {
     let mut input = pattern(operation.input_bytes().unwrap_or(100), sample);
     let lattice_key = || cpu::ml_kem_keygen(&pattern(64, sample));
     let key = match operation {
-        Operation::MlKemDecapsulate => lattice_key()?,
-        Operation::MlKemEncapsulate | Operation::HybridEncapsulate => {
-            cpu::encapsulation_key(&lattice_key()?).to_vec().into()
-        }
-        _ => return Ok(input),
+        MlKemDecapsulate => lattice_key()?,
+        MlKemEncapsulate | HybridEncapsulate => ml_kem::public_key(&lattice_key()?).to_vec().into(),
+        X25519Keygen | X25519Derive | MlKemKeygen | RsaSign | MlDsaSign | P256Nonce
+        | RemoteSign | Sha256 => return Ok(input),
     };
     input[..key.len()].copy_from_slice(&key);
     // The first ciphertext is a true one, and the second is left to be rejected.
-    if operation == Operation::MlKemDecapsulate && sample == 0 {
-        let sent = cpu::ml_kem_encapsulate(cpu::encapsulation_key(&key), &pattern(32, sample))?;
-        input[key.len()..].copy_from_slice(&sent[..cpu::CIPHERTEXT_BYTES]);
+    if operation == MlKemDecapsulate && sample == 0 {
+        let sent = cpu::ml_kem_encapsulate(ml_kem::public_key(&key), &pattern(32, sample))?;
+        input[key.len()..].copy_from_slice(&sent[..ml_kem::CIPHERTEXT_BYTES]);
     }
     Ok(input)
 }
 
 fn sample_key(operation: Operation) -> ossl_glue::Result<Option<Arc<RequestKey>>> {
     type Reader<T> = fn(&ParamList) -> Option<T>;
-    let (library, seed) = (cpu::library()?, pattern(32, 0));
+    let (library, seed) = (library()?, pattern(32, 0));
     let (key, public, private): (_, Reader<Public>, Reader<Private>) = match operation {
-        Operation::RsaSign => {
+        RsaSign => {
             let der = include_bytes!("../throwaway-rsa-key.der");
             (library.private_key(der, DEFAULT)?, Public::rsa, Private::rsa)
         }
-        Operation::MlDsaSign => {
+        MlDsaSign => {
             let seed = [Param::octets(c"seed", &seed)];
             (library.generate(c"ML-DSA-65", DEFAULT, &seed)?, Public::ml_dsa, Private::ml_dsa)
         }
-        _ => return Ok(None),
+        X25519Keygen | X25519Derive | MlKemKeygen | MlKemEncapsulate | MlKemDecapsulate
+        | HybridEncapsulate | P256Nonce | RemoteSign | Sha256 => return Ok(None),
     };
     let parts = key.export(Selection::KEY_PAIR)?;
     Ok(public(&parts).map(|public| {

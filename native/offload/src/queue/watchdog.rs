@@ -4,10 +4,11 @@ use std::sync::Weak;
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-use super::{Queue, Slot};
+use super::rings::Queue;
 use crate::config::config;
 use crate::counts::Cause;
 use crate::process::{self, lock};
+use crate::request::Slot;
 
 pub fn watch(queue: &Queue) {
     let period = (config().timeout / 4).min(Duration::from_millis(100));

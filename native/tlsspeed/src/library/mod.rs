@@ -5,17 +5,24 @@ mod aws_lc;
 pub mod openssl;
 mod references;
 mod ring;
+mod ring_api;
 
 use std::sync::Arc;
 
 use rustls_pki_types::PrivatePkcs8KeyDer;
 use rustls_pki_types::pem::PemObject;
 
-pub use self::references::reference_for;
-use crate::catalogue::{Cipher, Exchange, Hash, Scheme};
 use crate::problem::{Problem, Result, bad_input, unsupported};
+use crate::task::{Cipher, Exchange, Hash, Scheme, Signature};
 
-pub const DEFAULT: &dyn Library = &openssl::CONFIGURED;
+support::named! {
+    /// A library that can be timed.
+    Subject {
+        OpenSsl = "openssl",
+        Ring = "ring",
+        AwsLc = "aws-lc",
+    }
+}
 
 /// What every signature signs.
 pub const MESSAGE: &[u8] = b"tlsspeed signs these 32 letters.";
@@ -127,21 +134,28 @@ impl<F: ?Sized> Served<F> {
     }
 }
 
-pub fn named(name: &str) -> Result<&'static dyn Library, String> {
-    let all: [&'static dyn Library; 3] = [DEFAULT, &ring::Ring, &aws_lc::AwsLc];
-    all.into_iter().find(|it| it.name() == name).ok_or("choose openssl, ring or aws-lc".into())
+impl Subject {
+    pub fn get(self) -> &'static dyn Library {
+        match self {
+            Self::OpenSsl => &openssl::CONFIGURED,
+            Self::Ring => &ring::Ring,
+            Self::AwsLc => &aws_lc::AwsLc,
+        }
+    }
 }
 
-pub fn is_openssl(library: &dyn Library) -> bool {
-    library.name() == DEFAULT.name()
+/// Ours, and those of the libraries that are linked in.
+pub fn versions() -> String {
+    let (ours, aws_lc) = (env!("CARGO_PKG_VERSION"), aws_lc_rs::awslc_version());
+    format!("{ours} (AWS-LC {aws_lc}, ring {})", ring::VERSION)
 }
 
 /// Generating an RSA key takes long, and a random time.
 pub fn built_in_key(scheme: Scheme) -> Option<&'static [u8]> {
-    Some(match scheme {
-        Scheme::Rsa { bits: 2048, .. } => include_bytes!("../../keys/throwaway-rsa-2048.pem"),
-        Scheme::Rsa { bits: 3072, .. } => include_bytes!("../../keys/throwaway-rsa-3072.pem"),
-        Scheme::Rsa { bits: 4096, .. } => include_bytes!("../../keys/throwaway-rsa-4096.pem"),
+    Some(match scheme.key {
+        Signature::Rsa2048 => include_bytes!("../../keys/throwaway-rsa-2048.pem"),
+        Signature::Rsa3072 => include_bytes!("../../keys/throwaway-rsa-3072.pem"),
+        Signature::Rsa4096 => include_bytes!("../../keys/throwaway-rsa-4096.pem"),
         _ => return None,
     })
 }

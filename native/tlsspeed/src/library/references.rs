@@ -7,23 +7,34 @@ use pqcrypto_traits::sign::{DetachedSignature, PublicKey};
 
 use super::aws_lc::{self, AwsLc, refused};
 use super::ring::Ring;
-use super::{CIPHER_KEY, Call, IV, Library, MESSAGE, openssl};
-use crate::catalogue::{Cipher, Exchange, Hash, Scheme, Task};
+use super::{CIPHER_KEY, Call, IV, Library, MESSAGE, Subject, openssl};
 use crate::problem::{Result, failed};
+use crate::task::{Cipher, Exchange, Hash, Scheme, Signature, Task};
 
 const BLOCK_BYTES: usize = 16;
 
-pub fn reference_for(subject: &dyn Library, task: Task) -> &'static dyn Library {
-    use Scheme::{Falcon512, MlDsa65, SlhDsaFast, SlhDsaSmall};
-    use Task::{Digest, Encapsulate, Encrypt, Keygen, Open, Sign, Verify};
-    match task {
-        Sign(Falcon512) | Verify(Falcon512) => &PqClean,
-        Sign(SlhDsaSmall | SlhDsaFast) | Verify(SlhDsaSmall | SlhDsaFast) => &openssl::BUILT_IN,
-        Encrypt(Cipher::Aes128Xts) => &XtsFromBlocks,
-        _ if subject.name() != aws_lc::NAME => &AwsLc,
-        Sign(MlDsa65) | Verify(MlDsa65) | Digest(Hash::Sha3) => &openssl::BUILT_IN,
-        Keygen(Exchange::MlKem768) | Open(Exchange::MlKem768) | Encapsulate => &openssl::BUILT_IN,
-        _ => &Ring,
+impl Subject {
+    pub fn reference_for(self, task: Task) -> &'static dyn Library {
+        use {Cipher::*, Exchange::*, Hash::*, Signature::*, Task::*};
+        // AWS-LC checks whatever it has, and this library checks AWS-LC.
+        let second: &dyn Library = match task {
+            Sign(scheme) | Verify(scheme) => match scheme.key {
+                Rsa2048 | Rsa3072 | Rsa4096 | EcdsaP256 | EcdsaP384 | Ed25519 => &Ring,
+                MlDsa65 => &openssl::BUILT_IN,
+                MlDsa44 | MlDsa87 | SlhDsaSha2Small | SlhDsaSha2Fast => return &openssl::BUILT_IN,
+                Falcon512 => return &PqClean,
+            },
+            Keygen(X25519) | Open(X25519) | Digest(Sha256 | Sha512) | Chain => &Ring,
+            Keygen(MlKem768) | Open(MlKem768) | Encapsulate | Digest(Sha3_256) => {
+                &openssl::BUILT_IN
+            }
+            Encrypt(Aes128Gcm | Aes256Gcm | ChaCha20Poly1305) => &Ring,
+            Encrypt(Aes128Xts) => return &XtsFromBlocks,
+        };
+        match self {
+            Self::AwsLc => second,
+            Self::OpenSsl | Self::Ring => &AwsLc,
+        }
     }
 }
 

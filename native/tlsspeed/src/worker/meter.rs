@@ -7,14 +7,14 @@
 use ossl_glue::Counters;
 use serde_json::{Value, json};
 
-use crate::board::{Board, Counts, nanos};
 use crate::histogram::{self, Histogram};
 use crate::options::Options;
 use crate::problem::{Problem, Result};
-use crate::sys::{self, Clock};
+use crate::shared::{Counts, Shared, nanos};
+use crate::sys::{self, ClockId};
 
 pub struct Meter {
-    board: Board,
+    shared: Shared,
     index: usize,
     counters: &'static Counters,
     /// Of the workers in one process, one accounts for the process.
@@ -25,8 +25,8 @@ pub struct Meter {
     total: Counts,
     published: u64,
     first_error: Option<Problem>,
-    opened: Option<Edge>,
-    closed: Option<Edge>,
+    opened: Option<Snapshot>,
+    closed: Option<Snapshot>,
     intervals: Vec<u64>,
     latency_ns: Histogram,
     pub checked: u64,
@@ -35,7 +35,7 @@ pub struct Meter {
 }
 
 #[derive(Clone, Copy)]
-struct Edge {
+struct Snapshot {
     time: u64,
     counts: Counts,
     thread_cpu_ns: u64,
@@ -43,12 +43,17 @@ struct Edge {
 }
 
 impl Meter {
-    pub fn new(options: &Options, board: Board, index: usize, counters: &'static Counters) -> Self {
+    pub fn new(
+        options: &Options,
+        shared: Shared,
+        index: usize,
+        counters: &'static Counters,
+    ) -> Self {
         Self {
-            board,
+            shared,
             index,
             counters,
-            leads_process: options.processes || index == 0,
+            leads_process: options.processes() || index == 0,
             duration_ns: nanos(options.duration),
             interval_ns: nanos(options.interval),
             total: Counts::default(),
@@ -88,22 +93,22 @@ impl Meter {
         let fresh = self.total.operations - self.published;
         self.published = self.total.operations;
         self.counters.add(0, fresh);
-        self.board.publish(self.index, self.total);
+        self.shared.publish(self.index, self.total);
 
         let Some(opened) = &self.opened else {
-            self.opened = (now >= self.board.window().start).then(|| self.edge(now));
+            self.opened = (now >= self.shared.window().start).then(|| self.snapshot(now));
             return;
         };
         if self.closed.is_none() {
             let (elapsed_ns, last) = (now - opened.time, self.intervals.len() - 1);
             self.intervals[last.min((elapsed_ns / self.interval_ns) as usize)] += fresh;
-            let over = elapsed_ns >= self.duration_ns || self.board.is_interrupted();
-            self.closed = over.then(|| self.edge(now));
+            let over = elapsed_ns >= self.duration_ns || self.shared.is_interrupted();
+            self.closed = over.then(|| self.snapshot(now));
         }
     }
 
     pub fn wants_more(&self) -> bool {
-        (self.closed.is_none() || self.board.is_held()) && !self.board.is_interrupted()
+        (self.closed.is_none() || self.shared.is_held()) && !self.shared.is_interrupted()
     }
 
     pub fn first_error(&self) -> Option<&Problem> {
@@ -134,12 +139,12 @@ impl Meter {
         })
     }
 
-    fn edge(&self, time: u64) -> Edge {
-        Edge {
+    fn snapshot(&self, time: u64) -> Snapshot {
+        Snapshot {
             time,
             counts: self.total,
-            thread_cpu_ns: Clock::ThreadCpu.read_ns(),
-            process_cpu_ns: Clock::ProcessCpu.read_ns(),
+            thread_cpu_ns: sys::read_ns(ClockId::ThreadCPUTime),
+            process_cpu_ns: sys::read_ns(ClockId::ProcessCPUTime),
         }
     }
 }

@@ -1,5 +1,5 @@
 //! One worker, a thread or a process. It tells the controller when it is ready, waits for a byte,
-//! works until the board says to stop, and sends its tally. Each message is a line of JSON.
+//! works until the shared memory says to stop, and sends its tally. Each message is a line of JSON.
 
 mod meter;
 mod pipeline;
@@ -16,12 +16,11 @@ use serde_json::{Value, json};
 use self::meter::Meter;
 use self::pipeline::Pipeline;
 use self::serial::Serial;
-use crate::board::Board;
-use crate::exercise::{self, Exercise, Plan};
-use crate::library::{self, Module};
+use crate::library::{Module, Subject};
 use crate::options::Options;
 use crate::problem::{Result, bad_input, failed, unsupported};
-use crate::sys;
+use crate::shared::Shared;
+use crate::workload::{self, Factory, Workload};
 
 const PROBE_ROUNDS: usize = 4;
 /// A probe of a slow operation stops sooner.
@@ -32,20 +31,20 @@ trait Driver {
     fn round(&mut self, meter: &mut Meter) -> Result<()>;
     /// Works for as long as the meter wants, and waits for what is then in flight.
     fn run(&mut self, meter: &mut Meter) -> Result<()>;
-    /// The exercises whose last operation in the latest `round` or `run` succeeded.
-    fn succeeded(&mut self) -> Vec<&mut dyn Exercise>;
+    /// The workloads whose last operation in the latest `round` or `run` succeeded.
+    fn succeeded(&mut self) -> Vec<&mut dyn Workload>;
 }
 
 pub struct Worker {
     pub options: &'static Options,
-    pub board: Board,
+    pub shared: Shared,
     pub index: usize,
-    pub link: UnixStream,
+    pub socket: UnixStream,
 }
 
 /// What the workers of one process share.
 struct Common {
-    plan: Plan,
+    factory: Factory,
     counters: Counters,
 }
 
@@ -62,8 +61,8 @@ impl Worker {
         static COMMON: OnceLock<Result<Common>> = OnceLock::new();
         let options = self.options;
         let common = COMMON.get_or_init(|| Common::new(options)).as_ref().map_err(Clone::clone)?;
-        let first = (common.plan)()?;
-        let itself = Module { name: options.library.name().into(), kind: "library" };
+        let first = (common.factory)()?;
+        let itself = Module { name: options.library.get().name().into(), kind: "library" };
         let module = first.module().unwrap_or(itself);
         tally["served_by"] = module.name.clone().into();
         tally["served_by_kind"] = module.kind.into();
@@ -75,10 +74,10 @@ impl Worker {
         let mut driver: Box<dyn Driver> = if options.depth == 0 {
             Box::new(Serial::new(first))
         } else {
-            let all = [Ok(first)].into_iter().chain((1..options.depth).map(|_| (common.plan)()));
+            let all = [Ok(first)].into_iter().chain((1..options.depth).map(|_| (common.factory)()));
             Box::new(Pipeline::new(all.collect::<Result<_>>()?)?)
         };
-        let mut meter = Meter::new(options, self.board, self.index, &common.counters);
+        let mut meter = Meter::new(options, self.shared, self.index, &common.counters);
         let outcome = match options.probe {
             true => probe(&mut *driver, &mut meter),
             false => self.measure(&mut *driver, &mut meter),
@@ -91,11 +90,11 @@ impl Worker {
         checked_round(driver, meter)?;
         // Only now, so that the threads which a module has started may use all of the CPUs.
         if let Some(cpu) = self.options.cpu_of(self.index) {
-            sys::pin(&[cpu])
+            support::cpus::pin(&[cpu])
                 .map_err(|error| failed(format!("cannot keep to CPU {cpu}: {error}")))?;
         }
         self.send(&json!({"event": "ready"}));
-        (&self.link).read_exact(&mut [0]).map_err(failed)?;
+        (&self.socket).read_exact(&mut [0]).map_err(failed)?;
 
         driver.run(meter)?;
         if check(driver, meter)? == 0 {
@@ -106,19 +105,20 @@ impl Worker {
 
     fn send(&self, message: &Value) {
         // With the controller gone, this process is about to end.
-        let _ = (&self.link).write_all(format!("{message}\n").as_bytes());
+        let _ = (&self.socket).write_all(format!("{message}\n").as_bytes());
     }
 }
 
 impl Common {
     fn new(options: &Options) -> Result<Self> {
-        let (library, is_openssl) = (options.library.name(), library::is_openssl(options.library));
+        let (library, is_openssl) =
+            (options.library.get().name(), options.library == Subject::OpenSsl);
         if options.depth > 0 && !is_openssl {
             return Err(unsupported(format!("{library} has no asynchronous jobs: use --depth 0")));
         }
-        options.library.start()?;
+        options.library.get().start()?;
         // OpenSSL passes over a provider that it cannot load, even with config_diagnostics.
-        let absent = |name: &&String| is_openssl && !options.library.has_module(name);
+        let absent = |name: &&String| is_openssl && !options.library.get().has_module(name);
         if let Some(name) = options.expect.as_ref().filter(absent) {
             let advice = "check its path, settings and libraries in OPENSSL_CONF";
             return Err(failed(format!("OpenSSL has loaded no module {name}: {advice}")));
@@ -126,10 +126,10 @@ impl Common {
         // Under OpenSSL only a module can say what it really did.
         let counters = match is_openssl {
             true => Counters::default(),
-            false => Counters::from_environment(library, &[options.primitive.algorithm])
+            false => Counters::from_environment(library, &[options.task.algorithm()])
                 .map_err(|error| bad_input(error.to_string().trim_end_matches('.')))?,
         };
-        Ok(Self { plan: exercise::plan(options)?, counters })
+        Ok(Self { factory: workload::factory(options)?, counters })
     }
 }
 
@@ -148,7 +148,7 @@ fn checked_round(driver: &mut dyn Driver, meter: &mut Meter) -> Result<()> {
 /// Returns how many outputs it could check.
 fn check(driver: &mut dyn Driver, meter: &mut Meter) -> Result<u64> {
     let earlier = meter.checked;
-    for verdict in driver.succeeded().into_iter().filter_map(Exercise::check) {
+    for verdict in driver.succeeded().into_iter().filter_map(Workload::check) {
         verdict?;
         meter.checked += 1;
     }

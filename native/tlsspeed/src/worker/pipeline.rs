@@ -5,15 +5,14 @@ use std::os::fd::RawFd;
 
 use super::Driver;
 use super::meter::Meter;
-use crate::board::now;
-use crate::exercise::Exercise;
 use crate::library::openssl::job::Job;
 use crate::problem::{Result, failed};
+use crate::shared::now;
 use crate::sys::Poller;
+use crate::workload::Workload;
 
-const UNTIL_READY: i32 = -1;
 /// How long a job rests that paused without naming a descriptor.
-const RETRY_MS: i32 = 1;
+const RETRY_MS: i64 = 1;
 
 pub struct Pipeline {
     slots: Vec<Slot>,
@@ -40,9 +39,9 @@ struct Watch {
 }
 
 impl Pipeline {
-    pub fn new(exercises: Vec<Box<dyn Exercise>>) -> Result<Self> {
+    pub fn new(workloads: Vec<Box<dyn Workload>>) -> Result<Self> {
         let slot = |job| Slot { job, began: 0, descriptors: Vec::new(), succeeded: false };
-        let slots = exercises.into_iter().map(|it| Job::new(it).map(slot));
+        let slots = workloads.into_iter().map(|it| Job::new(it).map(slot));
         let slots = slots.collect::<Result<Vec<_>>>()?;
         Ok(Self {
             idle: (0..slots.len()).rev().collect(),
@@ -73,8 +72,8 @@ impl Pipeline {
 
     /// Resumes the jobs that are ready, after waiting for one if `patient`.
     fn collect(&mut self, patient: bool, meter: &mut Meter) -> Result<()> {
-        let patience_ms = if self.unwatched.is_empty() { UNTIL_READY } else { RETRY_MS };
-        for descriptor in self.poller.wait(if patient { patience_ms } else { 0 }) {
+        let patience_ms = (!self.unwatched.is_empty()).then_some(RETRY_MS);
+        for descriptor in self.poller.wait(if patient { patience_ms } else { Some(0) }) {
             let watch = &mut self.watches[descriptor as usize];
             if watch.waiting.is_empty() {
                 watch.registered = false;
@@ -143,7 +142,7 @@ impl Driver for Pipeline {
     fn round(&mut self, meter: &mut Meter) -> Result<()> {
         for slot in &mut self.slots {
             slot.succeeded = false;
-            slot.job.exercise().into_iter().for_each(Exercise::rewind);
+            slot.job.workload().into_iter().for_each(Workload::rewind);
         }
         self.fill(meter)?;
         self.drain(meter)
@@ -160,7 +159,7 @@ impl Driver for Pipeline {
         self.drain(meter)
     }
 
-    fn succeeded(&mut self) -> Vec<&mut dyn Exercise> {
-        self.slots.iter_mut().filter(|it| it.succeeded).filter_map(|it| it.job.exercise()).collect()
+    fn succeeded(&mut self) -> Vec<&mut dyn Workload> {
+        self.slots.iter_mut().filter(|it| it.succeeded).filter_map(|it| it.job.workload()).collect()
     }
 }

@@ -2,29 +2,29 @@
 
 use super::Driver;
 use super::meter::Meter;
-use crate::board::now;
-use crate::exercise::Exercise;
 use crate::problem::Result;
+use crate::shared::now;
+use crate::workload::Workload;
 
 /// Quick operations run in strides of about this long, and only the first of each is timed, so that
 /// clocks and bookkeeping stay under 1% of the work.
 const STRIDE_NS: u64 = 20_000;
 
 pub struct Serial {
-    exercise: Box<dyn Exercise>,
+    workload: Box<dyn Workload>,
     succeeded: bool,
 }
 
 impl Serial {
-    pub fn new(exercise: Box<dyn Exercise>) -> Self {
-        Self { exercise, succeeded: false }
+    pub fn new(workload: Box<dyn Workload>) -> Self {
+        Self { workload, succeeded: false }
     }
 }
 
 impl Driver for Serial {
     fn round(&mut self, meter: &mut Meter) -> Result<()> {
-        self.exercise.rewind();
-        self.succeeded = meter.count(self.exercise.run());
+        self.workload.rewind();
+        self.succeeded = meter.count(self.workload.run());
         meter.tick(now());
         Ok(())
     }
@@ -33,14 +33,14 @@ impl Driver for Serial {
         let (clock_ns, mut stride) = (clock_cost_ns(), 1);
         while meter.wants_more() {
             let began = now();
-            self.succeeded = meter.count(self.exercise.run());
+            self.succeeded = meter.count(self.workload.run());
             let mut ended = now();
             if self.succeeded {
                 meter.record_latency((ended - began).saturating_sub(clock_ns));
             }
             if stride > 1 {
                 for _ in 1..stride {
-                    self.succeeded = meter.count(self.exercise.run());
+                    self.succeeded = meter.count(self.workload.run());
                 }
                 ended = now();
             }
@@ -54,8 +54,8 @@ impl Driver for Serial {
         Ok(())
     }
 
-    fn succeeded(&mut self) -> Vec<&mut dyn Exercise> {
-        if self.succeeded { vec![&mut *self.exercise] } else { Vec::new() }
+    fn succeeded(&mut self) -> Vec<&mut dyn Workload> {
+        if self.succeeded { vec![&mut *self.workload] } else { Vec::new() }
     }
 }
 

@@ -7,9 +7,9 @@ use keyless::public_key::{KeyType, PublicKey};
 use keyless::scheme::{Hash, Scheme};
 use ring::digest::{SHA256, digest};
 use ring::signature::{self, UnparsedPublicKey, VerificationAlgorithm};
+use support::cli::print;
 
 use crate::options::Load;
-use crate::print;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const VERIFY_EVERY: u64 = 64;
@@ -36,8 +36,8 @@ pub fn run(options: &Load) -> Result<(), String> {
     // The clock runs until the last answer, so no work is counted that fell outside it.
     let (began, mut sent) = (Instant::now(), 0);
     loop {
-        let sending = sent == 0 || began.elapsed() < options.duration;
-        while sending && sent - score.signed < options.depth as u64 {
+        let sending = sent == 0 || began.elapsed() < Duration::from_millis(options.duration_ms);
+        while sending && sent - score.signed < options.depth {
             let message = message(sent);
             let hashed = digest(&SHA256, &message);
             let input = scheme.hash().map_or(&message[..], |_| hashed.as_ref());

@@ -6,26 +6,25 @@ mod openssl;
 mod options;
 mod peer;
 mod serve;
-mod system;
 mod tally;
 mod worker;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use keyless::public_key::PublicKey;
-use options::Command;
+use options::{Command, Options};
+use support::cli::{self, print};
 
 fn main() -> ExitCode {
-    let outcome = match options::parse() {
-        Ok(Command::Print(text)) => print(text),
+    let nothing = "the first word must be serve, reference or load; --help says more";
+    let outcome = match cli::parse::<Options>().and_then(|it| it.command.ok_or(nothing.into())) {
         Ok(Command::Serve(options)) => serve::run(&options),
         Ok(Command::Load(options)) => load::run(&options),
-        Ok(Command::Reference(file)) => {
+        Ok(Command::Reference { certificate: file }) => {
             PublicKey::of_certificate_file(&file).and_then(|key| print(&key.reference()))
         }
         Err(error) => {
-            eprintln!("keyserver: {error}. See keyserver --help.");
+            eprintln!("keyserver: {error}.");
             return ExitCode::from(2);
         }
     };
@@ -36,9 +35,4 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-fn print(text: &str) -> Result<(), String> {
-    writeln!(io::stdout(), "{}", text.trim_end())
-        .map_err(|error| format!("cannot write to standard output: {error}"))
 }

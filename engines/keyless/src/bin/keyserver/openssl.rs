@@ -1,21 +1,20 @@
 //! Private keys in OpenSSL's default library context, which `OPENSSL_CONF` sets up.
 
 mod config;
-mod ffi;
 mod job;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 
 use keyless::public_key::{KeyType, PublicKey};
 use keyless::wire::KeyId;
 use ossl_glue::Secret;
 use ossl_glue::evp::take_errors;
+use ossl_glue::libcrypto::{self, EVP_PKEY, Owned};
 
 pub use config::start;
-use ffi::Owned;
 pub use job::{Job, Progress};
 
 const MAX_KEY_FILE_BYTES: u64 = 1 << 20;
@@ -23,7 +22,7 @@ const MAX_KEY_FILE_BYTES: u64 = 1 << 20;
 pub struct PrivateKey {
     pub id: KeyId,
     pub key_type: KeyType,
-    key: Owned,
+    key: Owned<EVP_PKEY>,
 }
 
 // SAFETY: openssl-threads(7): an `EVP_PKEY` is tied to no thread.
@@ -35,10 +34,15 @@ impl PrivateKey {
         // SAFETY: the BIO reads `pem`, which outlives it, and both new objects are ours to free.
         // The empty passphrase keeps OpenSSL from asking the terminal for one.
         let key = unsafe {
-            let bio = ffi::BIO_new_mem_buf(pem.as_ptr(), pem.len() as _);
-            Owned::new(bio, ffi::BIO_vfree).and_then(|bio| {
-                let key = ffi::PEM_read_bio_PrivateKey(bio.0, null_mut(), null(), c"".as_ptr());
-                Owned::new(key, ffi::EVP_PKEY_free)
+            let bio = libcrypto::BIO_new_mem_buf(pem.as_ptr().cast(), pem.len() as _);
+            Owned::new(bio, libcrypto::BIO_free_all).and_then(|bio| {
+                let key = libcrypto::PEM_read_bio_PrivateKey(
+                    bio.get(),
+                    null_mut(),
+                    None,
+                    c"".as_ptr() as _,
+                );
+                Owned::new(key, libcrypto::EVP_PKEY_free)
             })
         };
         let key = key.ok_or_else(|| {
@@ -64,12 +68,12 @@ fn read_secret(file: &Path) -> io::Result<Secret> {
 }
 
 /// Empty if OpenSSL cannot encode the key.
-fn public_der(key: &Owned) -> Vec<u8> {
+fn public_der(key: &Owned<EVP_PKEY>) -> Vec<u8> {
     // SAFETY: a live key. The first call gives the length that the second one writes.
     unsafe {
-        let mut der = vec![0; ffi::i2d_PUBKEY(key.0, null_mut()).max(0) as usize];
+        let mut der = vec![0; libcrypto::i2d_PUBKEY(key.get(), null_mut()).max(0) as usize];
         if !der.is_empty() {
-            ffi::i2d_PUBKEY(key.0, &mut der.as_mut_ptr());
+            libcrypto::i2d_PUBKEY(key.get(), &mut der.as_mut_ptr());
         }
         der
     }

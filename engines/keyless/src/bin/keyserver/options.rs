@@ -1,202 +1,81 @@
 //! The command line.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
-use std::time::Duration;
 
+use clap::{Args, Parser, Subcommand};
 use keyless::identity::{Identity, SERVER_NAME};
-use lexopt::prelude::*;
-use lexopt::{Error, Parser};
+use support::cli::number;
+use support::cpus::Cpus;
 
-const VERSION: &str = concat!("keyserver ", env!("CARGO_PKG_VERSION"));
-const HELP: &str = "\
-A key server for Cloudflare's keyless protocol. OPENSSL_CONF chooses the engine that signs.
+/// A key server for Cloudflare's keyless protocol. OPENSSL_CONF chooses the engine that signs.
+#[derive(Parser)]
+#[command(name = "keyserver", version)]
+pub struct Options {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
 
-keyserver serve IDENTITY --listen ADDRESS:PORT --key FILE...
-    Prints `ready ADDRESS:PORT` once it listens. Port 0 picks a free one.
-    --key FILE             a private key to sign with; repeat for more
-    --cpus LIST            one pinned worker on each, such as 2,4-7 [all that it may use]
-    --jobs N               signatures in flight in each worker; 0 uses no OpenSSL jobs [64]
-
-keyserver reference CERTIFICATE
-    Prints the file that a TLS server takes in place of this certificate's private key.
-
-keyserver load IDENTITY --server ADDRESS:PORT --sign-for CERTIFICATE
-    Keeps a key server on this machine busy, and prints its rate as JSON.
-    --server-name NAME     the name in its certificate [keyserver.tlslab.test]
-    --depth N              requests in flight [64]
-    --connections N        [1]
-    --duration-ms N        [1000]
-    --allow-remote         the key server is yours, and not on loopback
-
-IDENTITY, in PEM files, is for mutual TLS:
-    --certificate FILE --certificate-key FILE   this end's
-    --ca FILE                                   the authorities that may vouch for the other end";
-
+#[derive(Subcommand)]
 pub enum Command {
-    Print(&'static str),
+    /// Signs for TLS servers. Prints `ready ADDRESS:PORT` once it listens
     Serve(Serve),
-    Reference(PathBuf),
+    /// Prints the file that a TLS server takes in place of a certificate's private key
+    Reference { certificate: PathBuf },
+    /// Keeps a key server on this machine busy, and prints its rate as JSON
     Load(Load),
 }
 
+#[derive(Args)]
+#[command(args_override_self = true, allow_negative_numbers = true)]
 pub struct Serve {
-    pub identity: Identity,
+    /// Port 0 picks a free one
+    #[arg(long, value_name = "ADDRESS:PORT", value_parser = support::cli::address)]
     pub listen: SocketAddr,
+    /// The private keys to sign with
+    #[arg(long = "key", value_name = "FILE", required = true, num_args = 1..)]
     pub keys: Vec<PathBuf>,
-    pub cpus: Option<Vec<usize>>,
+    /// One pinned worker on each, such as 2,4-7 [default: all that it may use]
+    #[arg(long, value_name = "LIST", value_parser = distinct)]
+    pub cpus: Option<Cpus>,
+    /// Signatures in flight in each worker; 0 uses no OpenSSL jobs
+    #[arg(long, value_name = "N", default_value = "64", value_parser = number(0..=16_384_usize))]
     pub jobs: usize,
-}
-
-pub struct Load {
+    #[command(flatten)]
     pub identity: Identity,
+}
+
+#[derive(Args)]
+#[command(args_override_self = true, allow_negative_numbers = true)]
+pub struct Load {
+    /// The key server
+    #[arg(long, value_name = "ADDRESS:PORT")]
     pub server: String,
+    /// The name in its certificate
+    #[arg(long, value_name = "NAME", default_value = SERVER_NAME)]
     pub server_name: String,
+    /// The certificate whose key it is to sign with
+    #[arg(long, value_name = "FILE")]
     pub sign_for: PathBuf,
-    pub depth: usize,
+    /// Requests in flight
+    #[arg(long, value_name = "N", default_value = "64", value_parser = number(1..=16_000_u64))]
+    pub depth: u64,
+    /// To the key server
+    #[arg(long, value_name = "N", default_value = "1", value_parser = number(1..=256_usize))]
     pub connections: usize,
-    pub duration: Duration,
+    /// How long to send requests
+    #[arg(long, value_name = "N", default_value = "1000", value_parser = number(1..=3_600_000_u64))]
+    pub duration_ms: u64,
+    /// The key server is yours, and not on loopback
+    #[arg(long)]
     pub allow_remote: bool,
+    #[command(flatten)]
+    pub identity: Identity,
 }
 
-pub fn parse() -> Result<Command, Error> {
-    if std::env::args_os().any(|word| word == "--help" || word == "-h") {
-        return Ok(Command::Print(HELP));
-    }
-    let mut words = Parser::from_env();
-    match words.next()? {
-        Some(Long("version")) => Ok(Command::Print(VERSION)),
-        Some(Value(name)) if name == "serve" => serve(words).map(Command::Serve),
-        Some(Value(name)) if name == "reference" => reference(words).map(Command::Reference),
-        Some(Value(name)) if name == "load" => load(words).map(Command::Load),
-        _ => Err("the first word must be serve, reference or load".into()),
-    }
-}
-
-fn serve(mut words: Parser) -> Result<Serve, Error> {
-    let mut files = IdentityFiles::default();
-    let (mut listen, mut keys, mut cpus, mut jobs) = (None, Vec::new(), None, 64);
-    while let Some(word) = words.next()? {
-        match word {
-            Long("listen") => {
-                let address = words.value()?.parse();
-                listen = Some(address.map_err(|_| "--listen takes an IP ADDRESS:PORT")?);
-            }
-            Long("key") => keys.extend(words.values()?.map(PathBuf::from)),
-            Long("cpus") => {
-                let list = cpu_list(&words.value()?.string()?);
-                cpus = Some(list.ok_or("--cpus takes distinct numbers, such as 2,4-7")?);
-            }
-            Long("jobs") => jobs = number(&mut words, "--jobs", 0..=16384)?,
-            other => {
-                let file = files.named_by(other)?;
-                *file = Some(words.value()?.into());
-            }
-        }
-    }
-    required(keys.first(), "--key")?;
-    Ok(Serve {
-        listen: required(listen, "--listen")?,
-        identity: files.complete()?,
-        keys,
-        cpus,
-        jobs,
-    })
-}
-
-fn reference(mut words: Parser) -> Result<PathBuf, Error> {
-    let mut file = None;
-    while let Some(word) = words.next()? {
-        match word {
-            Value(path) if file.is_none() => file = Some(path.into()),
-            other => return Err(other.unexpected()),
-        }
-    }
-    required(file, "CERTIFICATE")
-}
-
-fn load(mut words: Parser) -> Result<Load, Error> {
-    let mut files = IdentityFiles::default();
-    let (mut server, mut server_name, mut sign_for) = (None, SERVER_NAME.to_owned(), None);
-    let (mut depth, mut connections, mut duration_ms, mut allow_remote) = (64, 1, 1000, false);
-    while let Some(word) = words.next()? {
-        match word {
-            Long("server") => server = Some(words.value()?.string()?),
-            Long("server-name") => server_name = words.value()?.string()?,
-            Long("sign-for") => sign_for = Some(words.value()?.into()),
-            Long("depth") => depth = number(&mut words, "--depth", 1..=16000)?,
-            Long("connections") => connections = number(&mut words, "--connections", 1..=256)?,
-            Long("duration-ms") => {
-                duration_ms = number(&mut words, "--duration-ms", 1..=3_600_000)?
-            }
-            Long("allow-remote") => allow_remote = true,
-            other => {
-                let file = files.named_by(other)?;
-                *file = Some(words.value()?.into());
-            }
-        }
-    }
-    Ok(Load {
-        server: required(server, "--server")?,
-        sign_for: required(sign_for, "--sign-for")?,
-        identity: files.complete()?,
-        server_name,
-        depth,
-        connections,
-        duration: Duration::from_millis(duration_ms as u64),
-        allow_remote,
-    })
-}
-
-#[derive(Default)]
-struct IdentityFiles {
-    certificate: Option<PathBuf>,
-    key: Option<PathBuf>,
-    ca: Option<PathBuf>,
-}
-
-impl IdentityFiles {
-    fn named_by(&mut self, word: lexopt::Arg) -> Result<&mut Option<PathBuf>, Error> {
-        match word {
-            Long("certificate") => Ok(&mut self.certificate),
-            Long("certificate-key") => Ok(&mut self.key),
-            Long("ca") => Ok(&mut self.ca),
-            other => Err(other.unexpected()),
-        }
-    }
-
-    fn complete(self) -> Result<Identity, Error> {
-        Ok(Identity {
-            certificate: required(self.certificate, "--certificate")?,
-            key: required(self.key, "--certificate-key")?,
-            ca: required(self.ca, "--ca")?,
-        })
-    }
-}
-
-fn required<T>(value: Option<T>, name: &str) -> Result<T, Error> {
-    value.ok_or_else(|| format!("{name} is missing").into())
-}
-
-fn number(words: &mut Parser, name: &str, range: RangeInclusive<usize>) -> Result<usize, Error> {
-    let value = words.value()?.parse().ok();
-    let (least, most) = (range.start(), range.end());
-    value
-        .filter(|value| range.contains(value))
-        .ok_or_else(|| format!("{name} takes a number from {least} to {most}").into())
-}
-
-fn cpu_list(text: &str) -> Option<Vec<usize>> {
-    let mut cpus = Vec::new();
-    for part in text.split(',') {
-        let (first, last) = part.split_once('-').unwrap_or((part, part));
-        let range = first.parse::<u16>().ok()?..=last.parse().ok()?;
-        if range.is_empty() {
-            return None;
-        }
-        cpus.extend(range.map(usize::from));
-    }
-    cpus.sort_unstable();
-    cpus.is_sorted_by(|a, b| a < b).then_some(cpus)
+fn distinct(text: &str) -> Result<Cpus, String> {
+    let cpus: Cpus = text.parse()?;
+    let repeats = BTreeSet::from_iter(cpus.iter()).len() < cpus.len();
+    if repeats { Err("give distinct numbers, as in 2,4-7".into()) } else { Ok(cpus) }
 }

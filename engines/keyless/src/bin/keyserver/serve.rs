@@ -7,38 +7,42 @@ use std::time::Duration;
 use std::{panic, process, thread};
 
 use socket2::{Domain, Socket, Type};
+use support::cli::print;
+use support::cpus;
 
 use crate::openssl::{self, PrivateKey};
 use crate::options::Serve;
 use crate::tally::Tally;
-use crate::worker::{self, Door};
-use crate::{print, system};
+use crate::worker::{self, WorkerHandle};
 
 const BACKLOG: i32 = 1024;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
 pub fn run(options: &Serve) -> Result<(), String> {
-    system::exit_on_signals();
-    system::raise_descriptor_limit()
-        .map_err(|error| format!("cannot raise the limit on descriptors: {error}"))?;
+    support::process::exit_on_signals();
+    // An engine takes a descriptor for each job.
+    support::process::raise_descriptor_limit();
     // Clients would wait in vain on a worker that has gone, but do notice a process that has.
     panic::set_hook(Box::new(|panic| {
         eprintln!("keyserver: {panic}");
         process::abort();
     }));
     // Before the engine loads, so that its own threads stay on these CPUs too.
-    let cpus = confine(options.cpus.as_deref())?;
+    let cpus =
+        cpus::pin(options.cpus.as_deref().unwrap_or_default()).and_then(|()| cpus::allowed());
+    let cpus = cpus.map_err(|error| format!("--cpus: {error}."))?;
     openssl::start()?;
 
     let tls = options.identity.server()?;
     let tally = Arc::new(Tally::new()?);
-    let mut doors = Vec::new();
-    for cpu in cpus {
+    let mut handles = Vec::new();
+    for cpu in cpus.0 {
         // Each worker has its own copy of a key, since OpenSSL locks one that threads share.
         let keys = options.keys.iter().map(|file| PrivateKey::read(file));
         let keys = keys.collect::<Result<_, _>>()?;
-        let door = worker::start(cpu, keys, options.jobs, tls.clone(), tally.clone());
-        doors.push(door.map_err(|error| format!("cannot start a worker on CPU {cpu}: {error}"))?);
+        let handle = worker::start(cpu, keys, options.jobs, tls.clone(), tally.clone());
+        handles
+            .push(handle.map_err(|error| format!("cannot start a worker on CPU {cpu}: {error}"))?);
     }
 
     let (listener, address) = listen(options.listen).map_err(|error| {
@@ -46,23 +50,7 @@ pub fn run(options: &Serve) -> Result<(), String> {
         format!("cannot listen on {address}: {error}. Give --listen another address.")
     })?;
     print(&format!("ready {address}"))?;
-    deal(&listener, &doors, &tally)
-}
-
-fn confine(asked: Option<&[usize]>) -> Result<Vec<usize>, String> {
-    let allowed = || system::allowed_cpus().map_err(|error| format!("cannot list CPUs: {error}"));
-    let Some(asked) = asked else {
-        return allowed();
-    };
-    // Linux drops from the set, in silence, the CPUs that are absent or forbidden.
-    let granted = match system::pin(asked) {
-        Ok(()) => allowed()?,
-        Err(_) => Vec::new(),
-    };
-    match asked.iter().find(|cpu| !granted.contains(cpu)) {
-        Some(cpu) => Err(format!("cannot run on CPU {cpu}. Leave it out of --cpus.")),
-        None => Ok(granted),
-    }
+    deal(&listener, &handles, &tally)
 }
 
 fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
@@ -76,15 +64,15 @@ fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 }
 
 /// Each connection goes to the worker with the fewest, and among equals to the next in turn.
-fn deal(listener: &TcpListener, doors: &[Door], tally: &Tally) -> ! {
-    let mut last = doors.len() - 1;
+fn deal(listener: &TcpListener, handles: &[WorkerHandle], tally: &Tally) -> ! {
+    let mut last = handles.len() - 1;
     loop {
         match listener.accept() {
             Ok((socket, address)) => {
-                let in_turn = (1..=doors.len()).map(|step| (last + step) % doors.len());
-                let emptiest = in_turn.min_by_key(|&index| doors[index].connections());
+                let in_turn = (1..=handles.len()).map(|step| (last + step) % handles.len());
+                let emptiest = in_turn.min_by_key(|&index| handles[index].connections());
                 last = emptiest.unwrap_or_default();
-                doors[last].admit(socket, address);
+                handles[last].admit(socket, address);
             }
             Err(error) => {
                 tally.complain(format_args!("cannot accept a connection: {error}"));

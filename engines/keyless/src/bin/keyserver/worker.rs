@@ -19,21 +19,20 @@ use rustls::ServerConfig;
 
 use crate::openssl::{Job, PrivateKey, Progress};
 use crate::peer::Peer;
-use crate::system;
 use crate::tally::{Event, Tally};
 
 /// A busy worker signs for this long between visits to its sockets. It bounds both what the visits
 /// cost and how long a finished answer is held back.
 const SLICE: Duration = Duration::from_millis(1);
 /// Beyond this many connections that have shown no certificate yet, the oldest is dropped.
-const MAX_STRANGERS: usize = 256;
+const MAX_HANDSHAKES: usize = 256;
 /// Each client may leave about half a megabyte unread, so their number bounds the memory.
 const MAX_CLIENTS: usize = 512;
 
 /// The way in to a worker.
-pub struct Door {
+pub struct WorkerHandle {
     sender: mpsc::SyncSender<(TcpStream, SocketAddr)>,
-    bell: UnixStream,
+    waker: UnixStream,
     connections: Arc<AtomicUsize>,
 }
 
@@ -43,19 +42,19 @@ pub fn start(
     jobs: usize,
     tls: Arc<ServerConfig>,
     tally: Arc<Tally>,
-) -> io::Result<Door> {
-    let (sender, arrivals) = mpsc::sync_channel(MAX_STRANGERS);
-    let (outside, bell) = UnixStream::pair()?;
-    let door = Door { sender, bell: outside, connections: Arc::default() };
-    let connections = door.connections.clone();
+) -> io::Result<WorkerHandle> {
+    let (sender, arrivals) = mpsc::sync_channel(MAX_HANDSHAKES);
+    let (outside, waker) = UnixStream::pair()?;
+    let handle = WorkerHandle { sender, waker: outside, connections: Arc::default() };
+    let connections = handle.connections.clone();
     let (report, pinned) = mpsc::channel();
     let thread = thread::Builder::new().name(format!("worker-{cpu}"));
     thread.spawn(move || {
-        let _ = report.send(system::pin(&[cpu]));
+        let _ = report.send(support::cpus::pin(&[cpu]));
         let keys = keys.into_iter().map(|key| (key.id, Rc::new(key)));
         let mut worker = Worker {
             arrivals,
-            bell,
+            waker,
             connections,
             tls,
             tally,
@@ -72,10 +71,10 @@ pub fn start(
         }
     })?;
     pinned.recv().map_err(io::Error::other)??;
-    Ok(door)
+    Ok(handle)
 }
 
-impl Door {
+impl WorkerHandle {
     pub fn connections(&self) -> usize {
         self.connections.load(Relaxed)
     }
@@ -84,13 +83,13 @@ impl Door {
         self.connections.fetch_add(1, Relaxed);
         // Neither fails while the worker lives, and the process does not outlive it.
         let _ = self.sender.send((socket, address));
-        let _ = (&self.bell).write_all(&[0]);
+        let _ = (&self.waker).write_all(&[0]);
     }
 }
 
 struct Worker {
     arrivals: mpsc::Receiver<(TcpStream, SocketAddr)>,
-    bell: UnixStream,
+    waker: UnixStream,
     connections: Arc<AtomicUsize>,
     tls: Arc<ServerConfig>,
     tally: Arc<Tally>,
@@ -112,7 +111,7 @@ struct Request {
 impl Worker {
     fn turn(&mut self, poll: &mut Poll, scratch: &mut [u8]) {
         poll.clear();
-        let bell = poll.watch(self.bell.as_raw_fd(), true, false);
+        let waker = poll.watch(self.waker.as_raw_fd(), true, false);
         self.peers.values_mut().for_each(|peer| peer.watch(poll));
         let mut watches: Vec<(usize, Watch)> = Vec::with_capacity(self.paused.len());
         for (index, request) in self.paused.iter().enumerate() {
@@ -124,8 +123,8 @@ impl Worker {
         for peer in self.peers.values_mut() {
             peer.receive(poll, scratch, &self.tally);
         }
-        if poll.readable(bell) {
-            let _ = self.bell.read(scratch);
+        if poll.readable(waker) {
+            let _ = self.waker.read(scratch);
             self.admit();
         }
         watches.retain(|&(_, watch)| poll.readable(watch));
@@ -177,7 +176,7 @@ impl Worker {
         let clients = self.peers.values().filter(|peer| peer.deadline.is_none());
         let (room, why) = match clients.count() {
             MAX_CLIENTS.. => (0, "too many clients are connected"),
-            _ => (MAX_STRANGERS, "too many handshakes are in progress"),
+            _ => (MAX_HANDSHAKES, "too many handshakes are in progress"),
         };
         let newest_first = self.peers.values_mut().rev();
         let strangers = newest_first.filter(|peer| peer.deadline.is_some());

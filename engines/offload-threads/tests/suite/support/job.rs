@@ -6,31 +6,20 @@ use std::ptr::null_mut;
 use std::sync::Once;
 use std::thread;
 
+use offload::glue::libcrypto::*;
+
 use super::PATIENCE;
 
 type Object = *mut c_void;
 pub type Callback = extern "C" fn(Object) -> c_int;
 
-const PAUSE: c_int = 2;
-const FINISH: c_int = 3;
 const GUARD_BYTES: usize = 64 << 10;
 const STACK_BYTES: usize = 32 << 10;
 
-#[rustfmt::skip]
-#[link(name = "crypto")]
-unsafe extern "C" {
-    fn ASYNC_set_mem_functions(allocate: extern "C" fn(&mut usize) -> Object, free: extern "C" fn(Object)) -> c_int;
-    fn ASYNC_start_job(job: *mut Object, context: Object, result: *mut c_int, body: extern "C" fn(Object) -> c_int, argument: Object, bytes: usize) -> c_int;
-    fn ASYNC_WAIT_CTX_new() -> Object;
-    fn ASYNC_WAIT_CTX_free(context: Object);
-    fn ASYNC_WAIT_CTX_get_all_fds(context: Object, numbers: *mut c_int, count: *mut usize) -> c_int;
-    fn ASYNC_WAIT_CTX_set_callback(context: Object, callback: Callback, argument: Object) -> c_int;
-}
-
 /// Dropping one that is paused frees its wait context and never resumes it, as HAProxy does.
 pub struct Job<'a> {
-    job: Object,
-    context: Object,
+    job: *mut ASYNC_JOB,
+    context: *mut ASYNC_WAIT_CTX,
     body: *mut Body<'a>,
     pub paused: bool,
 }
@@ -56,7 +45,7 @@ impl<'a> Job<'a> {
         static STACKS: Once = Once::new();
         STACKS.call_once(|| assert_eq!(unsafe { ASYNC_set_mem_functions(allocate, free) }, 1));
         let body = Box::into_raw(Box::new(Body { run: Some(Box::new(run)), outcome: Ok(()) }));
-        let context = unsafe { ASYNC_WAIT_CTX_new() };
+        let context = ASYNC_WAIT_CTX_new();
         if let Some((callback, argument)) = callback {
             unsafe { ASYNC_WAIT_CTX_set_callback(context, callback, argument) };
         }
@@ -69,8 +58,8 @@ impl<'a> Job<'a> {
         let (argument, bytes) = ((&raw mut self.body).cast(), size_of::<Object>());
         let status =
             unsafe { ASYNC_start_job(&mut self.job, self.context, &mut 0, enter, argument, bytes) };
-        assert!(status == PAUSE || status == FINISH);
-        self.paused = status == PAUSE;
+        assert!(status == ASYNC_PAUSE || status == ASYNC_FINISH);
+        self.paused = status == ASYNC_PAUSE;
         if let Err(panic) = std::mem::replace(unsafe { &mut (*self.body).outcome }, Ok(())) {
             resume_unwind(panic);
         }

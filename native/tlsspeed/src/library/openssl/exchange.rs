@@ -1,25 +1,26 @@
 //! X25519 and ML-KEM-768.
 
-use std::ffi::{CStr, c_int};
+use std::ffi::CStr;
+use std::ptr::null_mut;
 use std::sync::Arc;
 
+use ossl_glue::libcrypto::{self, NID_X25519, NID_undef};
+use ossl_glue::ml_kem::CIPHERTEXT_BYTES;
+
 use super::OpenSsl;
-use super::ffi::{self, NULL, check};
+use super::errors::check;
 use super::key::{Key, Maker, module_of};
-use crate::catalogue::Exchange;
 use crate::library::{Call, ExchangeKey, Generator, SECRET_BYTES, zeroed};
 use crate::problem::Result;
+use crate::task::Exchange;
 
 const X25519: &CStr = c"X25519";
 const ML_KEM: &CStr = c"ML-KEM-768";
-const NID_X25519: c_int = 1034;
-const NID_UNDEFINED: c_int = 0;
-const CIPHERTEXT_BYTES: usize = 1088;
 
 pub fn generator(library: OpenSsl, exchange: Exchange) -> Result<Generator> {
     let (name, nid) = match exchange {
         Exchange::X25519 => (X25519, NID_X25519),
-        Exchange::MlKem768 => (ML_KEM, NID_UNDEFINED),
+        Exchange::MlKem768 => (ML_KEM, NID_undef),
     };
     let maker = Maker::new(library, name, None)?;
     // SAFETY: the context is live.
@@ -30,7 +31,7 @@ pub fn generator(library: OpenSsl, exchange: Exchange) -> Result<Generator> {
 pub fn encapsulator(library: OpenSsl, public: &[u8]) -> Result<Call> {
     let key = Key::from_raw_public(library, ML_KEM, public)?;
     // SAFETY: the context is live, and null parameters are none.
-    let begin = |context| unsafe { ffi::EVP_PKEY_encapsulate_init(context, NULL) };
+    let begin = |context| unsafe { libcrypto::EVP_PKEY_encapsulate_init(context, null_mut()) };
     let context = key.context(begin)?;
     // SAFETY: the context is this key's, and has begun.
     let module = unsafe { key.module(context.get()) };
@@ -41,7 +42,7 @@ pub fn encapsulator(library: OpenSsl, public: &[u8]) -> Result<Call> {
         let (ciphertext, secret) = (ciphertext.as_mut_ptr(), secret.as_mut_ptr());
         // SAFETY: the context is ready to encapsulate, and each length is the room at its pointer.
         let status = unsafe {
-            ffi::EVP_PKEY_encapsulate(
+            libcrypto::EVP_PKEY_encapsulate(
                 context.get(),
                 ciphertext,
                 &mut length,
@@ -69,14 +70,14 @@ impl ExchangeKey for Share {
         // SAFETY: the context is live, and null parameters are none.
         let context = self.key.context(|context| unsafe {
             match exchange {
-                Exchange::X25519 => ffi::EVP_PKEY_derive_init(context),
-                Exchange::MlKem768 => ffi::EVP_PKEY_decapsulate_init(context, NULL),
+                Exchange::X25519 => libcrypto::EVP_PKEY_derive_init(context),
+                Exchange::MlKem768 => libcrypto::EVP_PKEY_decapsulate_init(context, null_mut()),
             }
         })?;
         if exchange == Exchange::X25519 {
             let peer = Key::from_raw_public(self.key.library, X25519, &received)?;
             // SAFETY: both are live, and the context takes a reference to the peer.
-            let status = unsafe { ffi::EVP_PKEY_derive_set_peer(context.get(), peer.get()) };
+            let status = unsafe { libcrypto::EVP_PKEY_derive_set_peer(context.get(), peer.get()) };
             check(status, "set the peer's share")?;
         }
         // SAFETY: the context is this key's, and has begun.
@@ -87,9 +88,9 @@ impl ExchangeKey for Share {
             // SAFETY: the context is ready for this exchange, and each pointer has its length.
             let status = unsafe {
                 match exchange {
-                    Exchange::X25519 => ffi::EVP_PKEY_derive(context, out, &mut length),
+                    Exchange::X25519 => libcrypto::EVP_PKEY_derive(context, out, &mut length),
                     Exchange::MlKem768 => {
-                        ffi::EVP_PKEY_decapsulate(context, out, &mut length, input, size)
+                        libcrypto::EVP_PKEY_decapsulate(context, out, &mut length, input, size)
                     }
                 }
             };

@@ -1,47 +1,46 @@
 //! OpenSSL's asynchronous jobs: each runs one operation on a stack of its own, and may pause.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::os::fd::RawFd;
-use std::ptr::{self, NonNull};
+use std::ptr::{self, NonNull, null_mut};
 
-use super::ffi::{self, NULL, Object, Owned};
-use crate::exercise::Exercise;
+use ossl_glue::libcrypto::{self, ASYNC_FINISH, ASYNC_JOB, ASYNC_PAUSE, ASYNC_WAIT_CTX, Owned};
+
+use super::errors::{error, own};
 use crate::problem::Result;
+use crate::workload::Workload;
 
-const PAUSED: c_int = 2;
-const FINISHED: c_int = 3;
-
-/// Runs one exercise again and again, each time in a new job, as a server does its handshakes.
+/// Runs one workload again and again, each time in a new job, as a server does its handshakes.
 pub struct Job {
     /// Owned. A paused job borrows it mutably, so nothing else may touch it then.
     work: NonNull<Work>,
     /// Null unless paused.
-    paused: Object,
-    wait: ManuallyDrop<Owned>,
+    paused: *mut ASYNC_JOB,
+    wait: ManuallyDrop<Owned<ASYNC_WAIT_CTX>>,
 }
 
 struct Work {
-    exercise: Box<dyn Exercise>,
+    workload: Box<dyn Workload>,
     outcome: Result<()>,
 }
 
 impl Job {
-    pub fn new(exercise: Box<dyn Exercise>) -> Result<Self> {
-        let (wait, free) = (ffi::ASYNC_WAIT_CTX_new(), ffi::ASYNC_WAIT_CTX_free);
+    pub fn new(workload: Box<dyn Workload>) -> Result<Self> {
+        let (wait, free) = (libcrypto::ASYNC_WAIT_CTX_new(), libcrypto::ASYNC_WAIT_CTX_free);
         // SAFETY: the wait context is new.
-        let wait = ManuallyDrop::new(unsafe { Owned::new(wait, free, "allocate") }?);
-        let work = NonNull::from(Box::leak(Box::new(Work { exercise, outcome: Ok(()) })));
-        Ok(Self { work, paused: NULL, wait })
+        let wait = ManuallyDrop::new(unsafe { own(wait, free, "allocate") }?);
+        let work = NonNull::from(Box::leak(Box::new(Work { workload, outcome: Ok(()) })));
+        Ok(Self { work, paused: null_mut(), wait })
     }
 
     /// `None` while it is paused.
-    pub fn exercise(&mut self) -> Option<&mut dyn Exercise> {
+    pub fn workload(&mut self) -> Option<&mut dyn Workload> {
         if !self.paused.is_null() {
             return None;
         }
         // SAFETY: with no job paused, this is the only reference.
-        Some(unsafe { &mut *self.work.as_mut().exercise })
+        Some(unsafe { &mut *self.work.as_mut().workload })
     }
 
     /// Starts the operation or resumes it. Gives its outcome, or `None` if it paused.
@@ -50,7 +49,7 @@ impl Job {
         let (argument, size) = (ptr::from_mut(&mut work).cast(), size_of_val(&work));
         // SAFETY: OpenSSL copies the argument, a pointer that outlives any paused job (see `drop`).
         let status = unsafe {
-            ffi::ASYNC_start_job(
+            libcrypto::ASYNC_start_job(
                 &mut self.paused,
                 self.wait.get(),
                 &mut unused,
@@ -60,10 +59,12 @@ impl Job {
             )
         };
         match status {
-            PAUSED => None,
-            // SAFETY: the job has ended, so this is the only reference.
-            FINISHED => Some(std::mem::replace(unsafe { &mut self.work.as_mut().outcome }, Ok(()))),
-            _ => Some(Err(ffi::error("start an asynchronous job"))),
+            ASYNC_PAUSE => None,
+            ASYNC_FINISH => {
+                // SAFETY: the job has ended, so this is the only reference.
+                Some(std::mem::replace(unsafe { &mut self.work.as_mut().outcome }, Ok(())))
+            }
+            _ => Some(Err(error("start an asynchronous job"))),
         }
     }
 
@@ -73,10 +74,16 @@ impl Job {
         let (mut count, mut added, mut removed) = (0, 0, 0);
         // SAFETY: null lists ask for the counts, and then `list` has room for all.
         unsafe {
-            ffi::ASYNC_WAIT_CTX_get_all_fds(wait, nowhere, &mut count);
+            libcrypto::ASYNC_WAIT_CTX_get_all_fds(wait, nowhere, &mut count);
             list.resize(count, -1);
-            ffi::ASYNC_WAIT_CTX_get_all_fds(wait, list.as_mut_ptr(), &mut count);
-            ffi::ASYNC_WAIT_CTX_get_changed_fds(wait, nowhere, &mut added, nowhere, &mut removed);
+            libcrypto::ASYNC_WAIT_CTX_get_all_fds(wait, list.as_mut_ptr(), &mut count);
+            libcrypto::ASYNC_WAIT_CTX_get_changed_fds(
+                wait,
+                nowhere,
+                &mut added,
+                nowhere,
+                &mut removed,
+            );
         }
         added > 0
     }
@@ -97,9 +104,9 @@ impl Drop for Job {
 
 /// # Safety
 /// `argument` points to a pointer to a `Work` that nothing else uses until this returns.
-unsafe extern "C" fn run(argument: Object) -> c_int {
+unsafe extern "C" fn run(argument: *mut c_void) -> c_int {
     // SAFETY: by the contract.
     let work = unsafe { argument.cast::<NonNull<Work>>().read().as_mut() };
-    work.outcome = work.exercise.run();
+    work.outcome = work.workload.run();
     1
 }

@@ -1,21 +1,21 @@
 //! Keys, the contexts of their operations, and who serves those.
 
-use std::ffi::{CStr, c_char, c_int};
-use std::ptr;
+use std::ffi::{CStr, c_int};
+use std::ptr::{self, null_mut};
 
-use super::ffi::{self, NULL, Object, Owned, check};
+use ossl_glue::libcrypto::{self, EVP_PKEY, EVP_PKEY_CTX, Owned};
+
+use super::errors::{check, own};
 use super::{DEFAULT_PROVIDER, OpenSsl, engine_module, provider_module};
 use crate::library::Module;
 use crate::problem::{Result, bad_input, unsupported};
 
-const NID_RSA: c_int = 6;
-const NID_EC: c_int = 408;
 /// What an `_init` function returns for an operation that the key's type lacks.
 const NOT_SUPPORTED: c_int = -2;
 
 pub struct Key {
     pub library: OpenSsl,
-    object: Owned,
+    object: Owned<EVP_PKEY>,
 }
 
 // SAFETY: libcrypto lets threads share a key that none of them changes, as servers do.
@@ -24,7 +24,7 @@ unsafe impl Send for Key {}
 unsafe impl Sync for Key {}
 
 /// An `EVP_PKEY_CTX`. It holds a reference to its key.
-pub struct Context(Owned);
+pub struct Context(Owned<EVP_PKEY_CTX>);
 
 /// Makes keys of one type.
 pub struct Maker {
@@ -35,15 +35,14 @@ pub struct Maker {
 impl Key {
     /// As a server loads its key.
     pub fn from_pem(library: OpenSsl, pem: &[u8]) -> Result<Self> {
-        extern "C" fn no_password(_: *mut c_char, _: c_int, _: c_int, _: Object) -> c_int {
-            -1
-        }
+        // The empty passphrase keeps OpenSSL from asking the terminal for one.
         // SAFETY: the BIO borrows `pem`, of at most 1 MiB, and is freed first. The key is new.
         let object = unsafe {
-            let bio = ffi::BIO_new_mem_buf(pem.as_ptr(), pem.len() as c_int);
-            let bio = Owned::new(bio, ffi::BIO_vfree, "allocate")?;
-            let key = ffi::PEM_read_bio_PrivateKey(bio.get(), NULL, no_password, NULL);
-            Owned::new(key, ffi::EVP_PKEY_free, "read it")
+            let bio = libcrypto::BIO_new_mem_buf(pem.as_ptr().cast(), pem.len() as c_int);
+            let bio = own(bio, libcrypto::BIO_free_all, "allocate")?;
+            let key =
+                libcrypto::PEM_read_bio_PrivateKey(bio.get(), null_mut(), None, c"".as_ptr() as _);
+            own(key, libcrypto::EVP_PKEY_free, "read it")
         };
         let advice = "--key: give an unencrypted private key in PEM";
         Ok(Self {
@@ -56,33 +55,33 @@ impl Key {
         let (name, properties, length) = (name.as_ptr(), library.properties(), public.len());
         // SAFETY: the strings and the bytes are live, and the key is new.
         let object = unsafe {
-            let key = ffi::EVP_PKEY_new_raw_public_key_ex(
-                NULL,
+            let key = libcrypto::EVP_PKEY_new_raw_public_key_ex(
+                null_mut(),
                 name,
                 properties,
                 public.as_ptr(),
                 length,
             );
-            Owned::new(key, ffi::EVP_PKEY_free, "import a public key")?
+            own(key, libcrypto::EVP_PKEY_free, "import a public key")?
         };
         Ok(Self { library, object })
     }
 
-    pub fn get(&self) -> Object {
+    pub fn get(&self) -> *mut EVP_PKEY {
         self.object.get()
     }
 
     pub fn is(&self, name: &CStr, bits: Option<usize>) -> bool {
         // SAFETY: the key and the string are live.
         unsafe {
-            ffi::EVP_PKEY_is_a(self.get(), name.as_ptr()) == 1
-                && bits.is_none_or(|bits| ffi::EVP_PKEY_get_bits(self.get()) as usize == bits)
+            libcrypto::EVP_PKEY_is_a(self.get(), name.as_ptr()) == 1
+                && bits.is_none_or(|bits| libcrypto::EVP_PKEY_get_bits(self.get()) as usize == bits)
         }
     }
 
     pub fn largest_output_bytes(&self) -> usize {
         // SAFETY: the key is live.
-        unsafe { ffi::EVP_PKEY_get_size(self.get()) }.max(0) as usize
+        unsafe { libcrypto::EVP_PKEY_get_size(self.get()) }.max(0) as usize
     }
 
     pub fn raw_public(&self) -> Result<Vec<u8>> {
@@ -91,7 +90,7 @@ impl Key {
         let mut length = public.len();
         // SAFETY: `length` is the room at `public`.
         let status = unsafe {
-            ffi::EVP_PKEY_get_raw_public_key(self.get(), public.as_mut_ptr(), &mut length)
+            libcrypto::EVP_PKEY_get_raw_public_key(self.get(), public.as_mut_ptr(), &mut length)
         };
         public.truncate(length);
         check(status, "export a public key").map(|()| public)
@@ -100,34 +99,38 @@ impl Key {
     /// For RSA and EC keys, which have no raw form.
     pub fn encoded_public(&self) -> Result<Vec<u8>> {
         // SAFETY: a null output asks for the length.
-        let length = unsafe { ffi::i2d_PublicKey(self.get(), ptr::null_mut()) };
+        let length = unsafe { libcrypto::i2d_PublicKey(self.get(), ptr::null_mut()) };
         check(length, "export a public key")?;
         let mut public = vec![0; length as usize];
         // SAFETY: there is room for that length, and only a copy of the pointer is advanced.
-        let status = unsafe { ffi::i2d_PublicKey(self.get(), &mut public.as_mut_ptr()) };
+        let status = unsafe { libcrypto::i2d_PublicKey(self.get(), &mut public.as_mut_ptr()) };
         check(status, "export a public key").map(|()| public)
     }
 
     /// A context that `begin` has made ready for one kind of operation.
-    pub fn context(&self, begin: impl FnOnce(Object) -> c_int) -> Result<Context> {
+    pub fn context(&self, begin: impl FnOnce(*mut EVP_PKEY_CTX) -> c_int) -> Result<Context> {
         // SAFETY: the key and the string are live, and the context is new.
         let context = unsafe {
-            let new = ffi::EVP_PKEY_CTX_new_from_pkey(NULL, self.get(), self.library.properties());
-            Owned::new(new, ffi::EVP_PKEY_CTX_free, "use the key")?
+            let new = libcrypto::EVP_PKEY_CTX_new_from_pkey(
+                null_mut(),
+                self.get(),
+                self.library.properties(),
+            );
+            own(new, libcrypto::EVP_PKEY_CTX_free, "use the key")?
         };
         check_beginning(begin(context.get())).map(|()| Context(context))
     }
 
     /// # Safety
     /// `context` is a live `EVP_PKEY_CTX` of this key, with an operation begun.
-    pub unsafe fn module(&self, context: Object) -> Module {
+    pub unsafe fn module(&self, context: *mut EVP_PKEY_CTX) -> Module {
         // SAFETY: the key is live, and so by the contract is the context.
-        unsafe { module_of(context, ffi::EVP_PKEY_get_base_id(self.get())) }
+        unsafe { module_of(context, libcrypto::EVP_PKEY_get_base_id(self.get())) }
     }
 }
 
 impl Context {
-    pub fn get(&self) -> Object {
+    pub fn get(&self) -> *mut EVP_PKEY_CTX {
         self.0.get()
     }
 }
@@ -136,13 +139,16 @@ impl Maker {
     pub fn new(library: OpenSsl, name: &CStr, curve: Option<&CStr>) -> Result<Self> {
         // SAFETY: the strings are live, and the context is new.
         unsafe {
-            let context =
-                ffi::EVP_PKEY_CTX_new_from_name(NULL, name.as_ptr(), library.properties());
-            let context = Owned::new(context, ffi::EVP_PKEY_CTX_free, "");
+            let context = libcrypto::EVP_PKEY_CTX_new_from_name(
+                null_mut(),
+                name.as_ptr(),
+                library.properties(),
+            );
+            let context = own(context, libcrypto::EVP_PKEY_CTX_free, "");
             let context = Context(context.map_err(|_| super::lacks(name))?);
-            check_beginning(ffi::EVP_PKEY_keygen_init(context.get()))?;
+            check_beginning(libcrypto::EVP_PKEY_keygen_init(context.get()))?;
             if let Some(curve) = curve {
-                let status = ffi::EVP_PKEY_CTX_set_group_name(context.get(), curve.as_ptr());
+                let status = libcrypto::EVP_PKEY_CTX_set_group_name(context.get(), curve.as_ptr());
                 check(status, "choose the curve")?;
             }
             Ok(Self { library, context })
@@ -150,11 +156,11 @@ impl Maker {
     }
 
     pub fn generate(&self) -> Result<Key> {
-        let mut key = NULL;
+        let mut key = null_mut();
         // SAFETY: the context is live and ready to generate, and the key is new.
         let object = unsafe {
-            check(ffi::EVP_PKEY_keygen(self.context.get(), &mut key), "generate a key")?;
-            Owned::new(key, ffi::EVP_PKEY_free, "generate a key")?
+            check(libcrypto::EVP_PKEY_keygen(self.context.get(), &mut key), "generate a key")?;
+            own(key, libcrypto::EVP_PKEY_free, "generate a key")?
         };
         Ok(Key { library: self.library, object })
     }
@@ -170,20 +176,20 @@ pub fn check_beginning(status: c_int) -> Result<()> {
 ///
 /// # Safety
 /// `context` is a live `EVP_PKEY_CTX`.
-pub unsafe fn module_of(context: Object, nid: c_int) -> Module {
+pub unsafe fn module_of(context: *mut EVP_PKEY_CTX, nid: c_int) -> Module {
     // SAFETY: by the contract; each of the ENGINE getters gives a functional reference or null.
     unsafe {
-        let provider = ffi::EVP_PKEY_CTX_get0_provider(context);
+        let provider = libcrypto::EVP_PKEY_CTX_get0_provider(context);
         let module = provider_module(provider);
         if module.name != DEFAULT_PROVIDER {
             return module;
         }
-        let instead = provider.is_null().then(|| ffi::ENGINE_get_pkey_meth_engine(nid));
+        let instead = provider.is_null().then(|| libcrypto::ENGINE_get_pkey_meth_engine(nid));
         let beneath = || match nid {
-            NID_RSA => engine_module(ffi::ENGINE_get_default_RSA()),
-            NID_EC => engine_module(ffi::ENGINE_get_default_EC()),
+            libcrypto::EVP_PKEY_RSA => engine_module(libcrypto::ENGINE_get_default_RSA()),
+            libcrypto::EVP_PKEY_EC => engine_module(libcrypto::ENGINE_get_default_EC()),
             _ => None,
         };
-        engine_module(instead.unwrap_or(NULL)).or_else(beneath).unwrap_or(module)
+        engine_module(instead.unwrap_or(null_mut())).or_else(beneath).unwrap_or(module)
     }
 }

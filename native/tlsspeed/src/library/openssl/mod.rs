@@ -1,28 +1,30 @@
 //! OpenSSL through EVP, with the calls that `openssl speed` makes: each context is set up once.
 
 mod bulk;
+mod errors;
 mod exchange;
-mod ffi;
 pub mod job;
 mod key;
 mod signature;
 
+use std::env;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fs::File;
+use std::ptr::{self, null_mut};
 use std::sync::Arc;
-use std::{env, ptr};
 
-use self::ffi::{NULL, Object};
+use ossl_glue::libcrypto::{self, ENGINE, OSSL_PROVIDER};
+
+use self::errors::{check, text};
 use super::{Call, Generator, Library, Module, SigningKey};
-use crate::catalogue::{Cipher, Exchange, Hash, Scheme};
 use crate::problem::{Problem, Result, bad_input, unsupported};
+use crate::task::{Cipher, Exchange, Hash, Scheme};
 
 /// With whatever providers, ENGINEs and properties `OPENSSL_CONF` gives it.
 pub const CONFIGURED: OpenSsl = OpenSsl { properties: None };
 pub const BUILT_IN: OpenSsl = OpenSsl { properties: Some(c"provider=default") };
 
 const DEFAULT_PROVIDER: &str = "default";
-const INIT_LOAD_CONFIG: u64 = 0x40;
 const VERSION_STRING: c_int = 6;
 
 #[derive(Clone, Copy)]
@@ -43,7 +45,7 @@ impl Library for OpenSsl {
 
     fn version(&self) -> Option<String> {
         // SAFETY: the result is a static string.
-        unsafe { ffi::text(ffi::OpenSSL_version(VERSION_STRING)) }
+        unsafe { text(libcrypto::OpenSSL_version(VERSION_STRING)) }
     }
 
     fn start(&self) -> Result<()> {
@@ -53,10 +55,12 @@ impl Library for OpenSsl {
             File::open(&path).map_err(complaint)?;
         }
         // SAFETY: null settings are the defaults.
-        let status = unsafe { ffi::OPENSSL_init_crypto(INIT_LOAD_CONFIG, NULL) };
-        ffi::check(status, "load what OPENSSL_CONF names")?;
+        let status = unsafe {
+            libcrypto::OPENSSL_init_crypto(libcrypto::OPENSSL_INIT_LOAD_CONFIG, null_mut())
+        };
+        check(status, "load what OPENSSL_CONF names")?;
         // An entry left on the queue would be taken for the cause of a later failure.
-        drop(ffi::error(""));
+        ossl_glue::evp::take_errors();
         Ok(())
     }
 
@@ -64,11 +68,11 @@ impl Library for OpenSsl {
         let Ok(c_name) = CString::new(name) else { return false };
         // SAFETY: the string is live, and each step gives up the reference to the ENGINE before.
         unsafe {
-            let mut found = ffi::OSSL_PROVIDER_available(NULL, c_name.as_ptr()) == 1;
-            let mut engine = ffi::ENGINE_get_first();
+            let mut found = libcrypto::OSSL_PROVIDER_available(null_mut(), c_name.as_ptr()) == 1;
+            let mut engine = libcrypto::ENGINE_get_first();
             while !engine.is_null() {
-                found |= ffi::text(ffi::ENGINE_get_id(engine)).is_some_and(|id| id == name);
-                engine = ffi::ENGINE_get_next(engine);
+                found |= text(libcrypto::ENGINE_get_id(engine)).is_some_and(|id| id == name);
+                engine = libcrypto::ENGINE_get_next(engine);
             }
             found
         }
@@ -101,23 +105,23 @@ impl Library for OpenSsl {
 
 /// # Safety
 /// `provider` is null or a live provider.
-unsafe fn provider_module(provider: Object) -> Module {
+unsafe fn provider_module(provider: *const OSSL_PROVIDER) -> Module {
     // SAFETY: by the contract; the name lasts as long as the provider.
-    let read = || unsafe { ffi::text(ffi::OSSL_PROVIDER_get0_name(provider)) };
+    let read = || unsafe { text(libcrypto::OSSL_PROVIDER_get0_name(provider)) };
     let name = if provider.is_null() { None } else { read() };
     Module { name: name.unwrap_or(DEFAULT_PROVIDER.into()), kind: "provider" }
 }
 
 /// # Safety
 /// `engine` is null or a functional reference, which this gives up.
-unsafe fn engine_module(engine: Object) -> Option<Module> {
+unsafe fn engine_module(engine: *mut ENGINE) -> Option<Module> {
     if engine.is_null() {
         return None;
     }
     // SAFETY: by the contract; the id is copied before the reference goes.
     unsafe {
-        let name = ffi::text(ffi::ENGINE_get_id(engine));
-        ffi::ENGINE_finish(engine);
+        let name = text(libcrypto::ENGINE_get_id(engine));
+        libcrypto::ENGINE_finish(engine);
         Some(Module { name: name?, kind: "engine" })
     }
 }

@@ -2,24 +2,25 @@
 //! in silence: the key server would then sign on the CPU in the engine's name.
 
 use std::env;
-use std::ffi::{CStr, CString, OsStr};
+use std::ffi::{CStr, CString, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::ptr::{null, null_mut};
 
-use super::ffi::{self, Owned};
+use ossl_glue::libcrypto::{self, CONF, Owned};
+
 use super::why;
 
 pub fn start() -> Result<(), String> {
     let file = env::var_os("OPENSSL_CONF").filter(|file| !file.is_empty());
     let config = file.as_deref().map(Config::read).transpose()?;
-    let options = ffi::INIT_LOAD_CONFIG | ffi::INIT_NO_ATEXIT;
+    let options = libcrypto::OPENSSL_INIT_LOAD_CONFIG | libcrypto::OPENSSL_INIT_NO_ATEXIT;
     // SAFETY: null asks for the default settings.
-    if unsafe { ffi::OPENSSL_init_crypto(options, null()) } != 1 {
+    if unsafe { libcrypto::OPENSSL_init_crypto(options, null()) } != 1 {
         return Err(format!("OpenSSL cannot load its configuration: {}", why()));
     }
     for name in config.iter().flat_map(Config::required_providers) {
         // SAFETY: the default library context, and a terminated string.
-        if unsafe { ffi::OSSL_PROVIDER_available(null_mut(), name.as_ptr()) } != 1 {
+        if unsafe { libcrypto::OSSL_PROVIDER_available(null_mut(), name.as_ptr()) } != 1 {
             return Err(format!(
                 "the provider {name:?} did not load. Check its section of OPENSSL_CONF."
             ));
@@ -28,15 +29,15 @@ pub fn start() -> Result<(), String> {
     Ok(())
 }
 
-struct Config(Owned);
+struct Config(Owned<CONF>);
 
 impl Config {
     fn read(file: &OsStr) -> Result<Self, String> {
         let path = CString::new(file.as_bytes()).unwrap_or_default();
         // SAFETY: the new object is ours to free, and the path is terminated.
         let config = unsafe {
-            Owned::new(ffi::NCONF_new(null_mut()), ffi::NCONF_free)
-                .filter(|config| ffi::NCONF_load(config.0, path.as_ptr(), &mut 0) > 0)
+            Owned::new(libcrypto::NCONF_new(null_mut()), libcrypto::NCONF_free)
+                .filter(|config| libcrypto::NCONF_load(config.get(), path.as_ptr(), &mut 0) > 0)
         };
         let unreadable = || format!("cannot read OPENSSL_CONF, {file:?}: {}", why());
         config.map(Self).ok_or_else(unreadable)
@@ -64,13 +65,13 @@ impl Config {
     }
 
     fn section(&self, name: &CStr) -> Vec<(&CStr, &CStr)> {
-        // SAFETY: a section is a list of terminated strings that last as long as the configuration.
-        // One that is absent is null, and has the length -1.
+        // SAFETY: a section is a list of `CONF_VALUE`s: three terminated strings that last as long as
+        // the configuration. One that is absent is null, and has the length -1.
         unsafe {
-            let list = ffi::NCONF_get_section(self.0.0, name.as_ptr());
-            (0..ffi::OPENSSL_sk_num(list))
-                .map(|index| &*ffi::OPENSSL_sk_value(list, index))
-                .map(|setting| (CStr::from_ptr(setting.name), CStr::from_ptr(setting.value)))
+            let list = libcrypto::NCONF_get_section(self.0.get(), name.as_ptr());
+            (0..libcrypto::OPENSSL_sk_num(list))
+                .map(|index| *libcrypto::OPENSSL_sk_value(list, index).cast::<[*const c_char; 3]>())
+                .map(|[_section, name, value]| (CStr::from_ptr(name), CStr::from_ptr(value)))
                 .collect()
         }
     }

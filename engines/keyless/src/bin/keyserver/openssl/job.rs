@@ -7,8 +7,8 @@ use std::rc::Rc;
 
 use keyless::scheme::{Hash, Scheme};
 use ossl_glue::evp::take_errors;
+use ossl_glue::libcrypto::{self, ASYNC_JOB, ASYNC_WAIT_CTX, EVP_MD_CTX, EVP_PKEY_CTX, Owned};
 
-use super::ffi::{self, Object, Owned};
 use super::{PrivateKey, why};
 
 pub enum Progress {
@@ -21,9 +21,9 @@ pub enum Progress {
 pub struct Job {
     asynchronous: bool,
     /// Kept from one signature to the next, and with it the engine's descriptor.
-    wait: Option<Owned>,
+    wait: Option<Owned<ASYNC_WAIT_CTX>>,
     /// OpenSSL's job while it is paused, and else null.
-    paused: Object,
+    paused: *mut ASYNC_JOB,
     /// From a box. While the job is paused, its stack holds the only reference.
     task: *mut Task,
     descriptors: Vec<RawFd>,
@@ -39,8 +39,12 @@ struct Task {
 struct Signer {
     key: Rc<PrivateKey>,
     scheme: Scheme,
-    /// An `EVP_PKEY_CTX` for digests, or an `EVP_MD_CTX` for messages.
-    context: Owned,
+    context: Context,
+}
+
+enum Context {
+    ForDigests(Owned<EVP_PKEY_CTX>),
+    ForMessages(Owned<EVP_MD_CTX>),
 }
 
 impl Job {
@@ -98,9 +102,11 @@ impl Job {
         }
         if self.wait.is_none() {
             // SAFETY: the new context is ours to free.
-            self.wait = unsafe { Owned::new(ffi::ASYNC_WAIT_CTX_new(), ffi::ASYNC_WAIT_CTX_free) };
+            self.wait = unsafe {
+                Owned::new(libcrypto::ASYNC_WAIT_CTX_new(), libcrypto::ASYNC_WAIT_CTX_free)
+            };
         }
-        let Some(Owned { 0: wait, .. }) = self.wait else {
+        let Some(wait) = self.wait.as_ref().map(Owned::get) else {
             return Progress::Failed(why());
         };
         let (mut signed, mut count) = (0, 0);
@@ -108,11 +114,18 @@ impl Job {
         // SAFETY: a `Job` stays on its thread, and its task and wait context outlive any pause.
         // The descriptors are counted before they are fetched.
         unsafe {
-            match ffi::ASYNC_start_job(&mut self.paused, wait, &mut signed, body, argument, size) {
-                ffi::ASYNC_PAUSE => {
-                    ffi::ASYNC_WAIT_CTX_get_all_fds(wait, null_mut(), &mut count);
+            match libcrypto::ASYNC_start_job(
+                &mut self.paused,
+                wait,
+                &mut signed,
+                body,
+                argument,
+                size,
+            ) {
+                libcrypto::ASYNC_PAUSE => {
+                    libcrypto::ASYNC_WAIT_CTX_get_all_fds(wait, null_mut(), &mut count);
                     self.descriptors.resize(count, -1);
-                    ffi::ASYNC_WAIT_CTX_get_all_fds(
+                    libcrypto::ASYNC_WAIT_CTX_get_all_fds(
                         wait,
                         self.descriptors.as_mut_ptr(),
                         &mut count,
@@ -121,7 +134,7 @@ impl Job {
                 }
                 status => {
                     self.paused = null_mut();
-                    finished(status == ffi::ASYNC_FINISH && signed == 1)
+                    finished(status == libcrypto::ASYNC_FINISH && signed == 1)
                 }
             }
         }
@@ -153,16 +166,20 @@ impl Task {
         let Some(signer) = &self.signer else {
             return false;
         };
-        let sign = match signer.scheme.hash() {
-            Some(_) => ffi::EVP_PKEY_sign,
-            None => ffi::EVP_DigestSign,
-        };
-        // SAFETY: the context is of the function's type, and each buffer has the length passed.
+        // SAFETY: the context is ready to sign, and each buffer has the length passed.
         unsafe {
-            let mut length = ffi::EVP_PKEY_get_size(signer.key.key.0).max(1) as usize;
+            let mut length = libcrypto::EVP_PKEY_get_size(signer.key.key.get()).max(1) as usize;
             self.signature.resize(length, 0);
-            let (output, input) = (self.signature.as_mut_ptr(), &self.input);
-            let status = sign(signer.context.0, output, &mut length, input.as_ptr(), input.len());
+            let (output, input, size) =
+                (self.signature.as_mut_ptr(), self.input.as_ptr(), self.input.len());
+            let status = match &signer.context {
+                Context::ForDigests(it) => {
+                    libcrypto::EVP_PKEY_sign(it.get(), output, &mut length, input, size)
+                }
+                Context::ForMessages(it) => {
+                    libcrypto::EVP_DigestSign(it.get(), output, &mut length, input, size)
+                }
+            };
             self.signature.truncate(length);
             status > 0
         }
@@ -180,36 +197,43 @@ impl Signer {
 }
 
 /// These setters, unlike `OSSL_PARAM`s, also reach an ENGINE.
-fn digest_context(key: &PrivateKey, scheme: Scheme, hash: Hash) -> Option<Owned> {
+fn digest_context(key: &PrivateKey, scheme: Scheme, hash: Hash) -> Option<Context> {
     // SAFETY: a live key and a terminated name; the new context is ours to free.
     unsafe {
-        let context = ffi::EVP_PKEY_CTX_new_from_pkey(null_mut(), key.key.0, null());
-        let owned = Owned::new(context, ffi::EVP_PKEY_CTX_free)?;
-        let pad = |padding| ffi::EVP_PKEY_CTX_set_rsa_padding(context, padding) > 0;
-        let digest = ffi::EVP_get_digestbyname(hash.name().as_ptr());
+        let context = libcrypto::EVP_PKEY_CTX_new_from_pkey(null_mut(), key.key.get(), null());
+        let owned = Owned::new(context, libcrypto::EVP_PKEY_CTX_free)?;
+        let pad = |padding| libcrypto::EVP_PKEY_CTX_set_rsa_padding(context, padding) > 0;
+        let digest = libcrypto::EVP_get_digestbyname(hash.name().as_ptr());
         let ready = !digest.is_null()
-            && ffi::EVP_PKEY_sign_init(context) > 0
-            && ffi::EVP_PKEY_CTX_set_signature_md(context, digest) > 0
+            && libcrypto::EVP_PKEY_sign_init(context) > 0
+            && libcrypto::EVP_PKEY_CTX_set_signature_md(context, digest) > 0
             && match scheme {
-                Scheme::RsaPkcs1(_) => pad(ffi::RSA_PKCS1_PADDING),
+                Scheme::RsaPkcs1(_) => pad(libcrypto::RSA_PKCS1_PADDING),
                 Scheme::RsaPss(_) => {
-                    let salt = ffi::RSA_PSS_SALTLEN_DIGEST;
-                    pad(ffi::RSA_PKCS1_PSS_PADDING)
-                        && ffi::EVP_PKEY_CTX_set_rsa_pss_saltlen(context, salt) > 0
+                    let salt = libcrypto::RSA_PSS_SALTLEN_DIGEST;
+                    pad(libcrypto::RSA_PKCS1_PSS_PADDING)
+                        && libcrypto::EVP_PKEY_CTX_set_rsa_pss_saltlen(context, salt) > 0
                 }
-                _ => true,
+                Scheme::Ecdsa(_) | Scheme::Ed25519 | Scheme::MlDsa65 | Scheme::Falcon512 => true,
             };
-        ready.then_some(owned)
+        ready.then_some(Context::ForDigests(owned))
     }
 }
 
-fn message_context(key: &PrivateKey) -> Option<Owned> {
+fn message_context(key: &PrivateKey) -> Option<Context> {
     // SAFETY: a live key, and null for every default; the new context is ours to free.
     unsafe {
-        let context = Owned::new(ffi::EVP_MD_CTX_new(), ffi::EVP_MD_CTX_free)?;
-        let (inner, library, key) = (null_mut(), null_mut(), key.key.0);
-        let status =
-            ffi::EVP_DigestSignInit_ex(context.0, inner, null(), library, null(), key, null());
-        (status > 0).then_some(context)
+        let context = Owned::new(libcrypto::EVP_MD_CTX_new(), libcrypto::EVP_MD_CTX_free)?;
+        let (inner, library, key) = (null_mut(), null_mut(), key.key.get());
+        let status = libcrypto::EVP_DigestSignInit_ex(
+            context.get(),
+            inner,
+            null(),
+            library,
+            null(),
+            key,
+            null(),
+        );
+        (status > 0).then_some(Context::ForMessages(context))
     }
 }

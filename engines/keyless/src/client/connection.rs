@@ -2,7 +2,7 @@
 //!
 //! A connection is proven by its first answer, for which it sends a ping: in TLS 1.3 a client's
 //! handshake ends before the server has judged its certificate. Requests wait for an unproven
-//! connection only while nothing is known to be wrong. After that they fail at once, and the link
+//! connection only while nothing is known to be wrong. After that they fail at once, and the connection
 //! tries again by itself until a connection is proven.
 
 use std::collections::VecDeque;
@@ -20,7 +20,7 @@ use crate::wire::{self, Message, Refusal};
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const MAX_QUEUED_BYTES: usize = 16 << 20;
 
-pub struct Link<T> {
+pub struct Connection<T> {
     open: Option<Open>,
     down: Option<Down>,
     /// By id from `first_id`, and so by age. The front is never `None`.
@@ -42,7 +42,7 @@ struct Down {
     retry: Instant,
 }
 
-impl<T> Link<T> {
+impl<T> Connection<T> {
     pub fn new() -> Self {
         Self { open: None, down: None, pending: VecDeque::new(), first_id: 1, in_flight: 0 }
     }

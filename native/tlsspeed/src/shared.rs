@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use crate::sys::{self, Clock};
+use crate::sys::{self, ClockId};
 
 pub const NEVER: u64 = u64::MAX;
 
@@ -20,7 +20,7 @@ const OPERATIONS: usize = 0;
 const ERRORS: usize = 1;
 
 #[derive(Clone, Copy)]
-pub struct Board(&'static [AtomicU64]);
+pub struct Shared(&'static [AtomicU64]);
 
 /// Operations that succeeded, and those that did not.
 #[derive(Clone, Copy, Default)]
@@ -29,7 +29,7 @@ pub struct Counts {
     pub errors: u64,
 }
 
-impl Board {
+impl Shared {
     pub fn new(workers: usize, held: bool) -> io::Result<Self> {
         let words = sys::shared_words((1 + workers) * ROW_WORDS)?;
         words[START].store(NEVER, Relaxed);
@@ -79,9 +79,10 @@ impl Board {
     }
 }
 
+/// The same in every process.
 #[inline]
 pub fn now() -> u64 {
-    Clock::Monotonic.read_ns()
+    sys::read_ns(ClockId::Monotonic)
 }
 
 pub fn nanos(duration: Duration) -> u64 {

@@ -1,14 +1,23 @@
 //! A request, as a back end holds it.
 
+mod health;
+mod pool;
+mod slot;
+mod waking;
+
 use std::sync::Arc;
 
-use super::slot::{Outcome, Purpose, Slot, Work};
+pub use self::health::Health;
+pub use self::pool::Pool;
+pub use self::slot::{Purpose, Slot, Waker};
+pub use self::waking::{Callback, Descriptor};
 use crate::config::config;
 use crate::counts::{Cause, Event};
 use crate::operation::Scheme;
+use crate::work::{Outcome, Work};
 
 /// May be finished on any thread and in any order. Dropping it unfinished is a fault.
-pub struct Request(pub(super) Arc<Slot>);
+pub struct Request(pub(crate) Arc<Slot>);
 
 impl Request {
     /// Has the length that the operation says.
@@ -32,14 +41,14 @@ impl Request {
             return self.fail("a result has the wrong length");
         }
         if let Some(sent) = self.0.sent.get() {
-            self.0.queue.health.succeeded(*sent);
+            self.0.health.succeeded(*sent);
         }
         self.finish(Ok(output.to_vec().into()));
     }
 
     /// The back end is well, but cannot do this request. It goes to the CPU, if that has the key.
     pub fn decline(self, why: &str) {
-        self.0.queue.health.declined(why);
+        self.0.health.declined(why);
         self.finish(Err(Cause::Declined));
     }
 
@@ -54,11 +63,11 @@ impl Request {
     }
 
     pub(crate) fn is_self_test(&self) -> bool {
-        self.0.purpose == Purpose::SelfTest
+        matches!(self.0.purpose, Purpose::SelfTest)
     }
 
     fn fault(&self, why: &str) {
-        self.0.queue.health.failed(why);
+        self.0.health.failed(why);
         self.finish(Err(Cause::Fault));
     }
 

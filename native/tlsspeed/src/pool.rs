@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::board::{Board, now};
 use crate::options::Options;
+use crate::shared::{Shared, now};
 use crate::sys::Child;
 use crate::worker::Worker;
 
@@ -26,8 +26,8 @@ pub enum Message {
     EndOfInput,
 }
 
-pub struct Crew {
-    links: Vec<Arc<UnixStream>>,
+pub struct Pool {
+    sockets: Vec<Arc<UnixStream>>,
     members: Vec<Member>,
     inbox: Receiver<Message>,
     messages: Sender<Message>,
@@ -38,26 +38,26 @@ enum Member {
     Process(Child),
 }
 
-impl Crew {
+impl Pool {
     /// Processes are forked before OpenSSL is loaded, so each has modules and devices of its own.
-    pub fn start(options: &'static Options, board: Board) -> io::Result<Self> {
+    pub fn start(options: &'static Options, shared: Shared) -> io::Result<Self> {
         let (messages, inbox) = mpsc::channel();
-        let (mut links, mut members) = (Vec::new(), Vec::new());
+        let (mut sockets, mut members) = (Vec::new(), Vec::new());
         for index in 0..options.worker_count {
-            let (ours, link) = UnixStream::pair()?;
-            let worker = Worker { options, board, index, link };
+            let (ours, socket) = UnixStream::pair()?;
+            let worker = Worker { options, shared, index, socket };
             let thread = thread::Builder::new().name(format!("tlsspeed-{index}"));
-            members.push(match options.processes {
+            members.push(match options.processes() {
                 true => Member::Process(Child::fork(|| worker.work())?),
                 false => Member::Thread(thread.stack_size(STACK_BYTES).spawn(|| worker.work())?),
             });
-            links.push(Arc::new(ours));
+            sockets.push(Arc::new(ours));
         }
-        for (index, link) in links.iter().cloned().enumerate() {
+        for (index, socket) in sockets.iter().cloned().enumerate() {
             let messages = messages.clone();
-            thread::Builder::new().spawn(move || forward_worker(index, &link, &messages))?;
+            thread::Builder::new().spawn(move || forward_worker(index, &socket, &messages))?;
         }
-        Ok(Self { links, members, inbox, messages })
+        Ok(Self { sockets, members, inbox, messages })
     }
 
     pub fn listen_to_stdin(&self) -> io::Result<()> {
@@ -65,10 +65,10 @@ impl Crew {
         thread::Builder::new().spawn(move || forward_input(&messages)).map(drop)
     }
 
-    pub fn set_to_work(&self) {
-        for link in &self.links {
+    pub fn begin(&self) {
+        for socket in &self.sockets {
             // A worker that has gone is reported by its reader.
-            let _ = (&**link).write_all(&[1]);
+            let _ = (&**socket).write_all(&[1]);
         }
     }
 
@@ -77,7 +77,7 @@ impl Crew {
     }
 
     /// Waits for workers that have all sent their tallies.
-    pub fn dismiss(self) {
+    pub fn join(self) {
         for member in self.members {
             match member {
                 Member::Thread(thread) => drop(thread.join()),
@@ -87,8 +87,8 @@ impl Crew {
     }
 }
 
-fn forward_worker(index: usize, link: &UnixStream, messages: &Sender<Message>) {
-    let lines = BufReader::new(link).lines().map_while(Result::ok);
+fn forward_worker(index: usize, socket: &UnixStream, messages: &Sender<Message>) {
+    let lines = BufReader::new(socket).lines().map_while(Result::ok);
     let mut said = lines.map(|line| serde_json::from_str::<Value>(&line).unwrap_or_default());
     let mut message = said.next().unwrap_or_default();
     if message["event"] == "ready" {

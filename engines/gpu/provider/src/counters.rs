@@ -10,9 +10,9 @@ const BUSY_US: usize = 0;
 const KEYS_UPLOADED: usize = 1;
 
 #[derive(Default)]
-pub struct Gauge(Counters);
+pub struct DeviceCounters(Counters);
 
-impl Gauge {
+impl DeviceCounters {
     pub fn from_environment() -> Result<Self, String> {
         let counters = Counters::from_environment("gpu-device", &NAMES);
         counters.map(Self).map_err(|error| error.to_string())

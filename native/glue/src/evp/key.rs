@@ -1,38 +1,31 @@
-//! Calling OpenSSL's EVP interface: to hand work to another provider, and to test one's own.
-//!
-//! Every `query` is a property query, such as `provider=default`. A failure leaves OpenSSL's
-//! reasons on the thread's error queue: see [`take_errors`].
-
-mod hash;
-mod operation;
+//! Library contexts, and their keys.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::null_mut;
 
-use crate::error::{Error, Reason, Result};
-use crate::ffi::{self, Dispatch, Object, Owned};
-use crate::key::{Secret, Selection};
+use super::errors::{check, own};
+use crate::dispatch::Dispatch;
+use crate::error::Result;
+use crate::libcrypto::{self, EVP_PKEY, EVP_PKEY_CTX, OSSL_LIB_CTX, OSSL_PARAM, Owned};
 use crate::param_list::ParamList;
-use crate::params::{Param, Params, Requests, terminated};
+use crate::params::{Param, Params, Requests, Secret, Selection, terminated};
 
-pub use hash::Hash;
-pub use operation::{Operation, Signer};
+/// Such as a curve.
+const ALL_PARAMETERS: c_int = libcrypto::OSSL_KEYMGMT_SELECT_ALL_PARAMETERS;
 
-/// `OSSL_KEYMGMT_SELECT_ALL_PARAMETERS`, such as a curve.
-const ALL_PARAMETERS: c_int = 0x84;
-
+type Key = *mut EVP_PKEY;
 type ReadKey =
-    unsafe extern "C" fn(*mut Object, *mut *const u8, c_long, Object, *const c_char) -> Object;
+    unsafe extern "C" fn(*mut Key, *mut *const u8, c_long, *mut OSSL_LIB_CTX, *const c_char) -> Key;
 
 /// A set of loaded providers: `OSSL_LIB_CTX`.
-pub struct Library(Owned);
+pub struct Library(Owned<OSSL_LIB_CTX>);
 
 /// `EVP_PKEY`.
 pub struct Pkey<'a> {
-    key: Owned,
-    library: &'a Library,
+    pub(super) key: Owned<EVP_PKEY>,
+    pub(super) library: &'a Library,
 }
 
 // SAFETY: openssl-threads(7): library contexts, and keys that nobody changes, may be shared.
@@ -47,14 +40,16 @@ unsafe impl Sync for Pkey<'_> {}
 impl Library {
     pub fn new() -> Result<Self> {
         // SAFETY: the new context is ours to free.
-        unsafe { own(ffi::OSSL_LIB_CTX_new(), ffi::OSSL_LIB_CTX_free, "start").map(Self) }
+        unsafe {
+            own(libcrypto::OSSL_LIB_CTX_new(), libcrypto::OSSL_LIB_CTX_free, "start").map(Self)
+        }
     }
 
     /// Loads the providers that an OpenSSL configuration file names.
     pub fn load_config(&self, file: &Path) -> Result<()> {
         let path = CString::new(file.as_os_str().as_bytes()).unwrap_or_default();
         // SAFETY: a live context and a terminated string.
-        let status = unsafe { ffi::OSSL_LIB_CTX_load_config(self.pointer(), path.as_ptr()) };
+        let status = unsafe { libcrypto::OSSL_LIB_CTX_load_config(self.pointer(), path.as_ptr()) };
         check(status, "load its configuration")
     }
 
@@ -62,10 +57,10 @@ impl Library {
         let params = terminated(params);
         // SAFETY: a live context and a terminated array.
         self.make_key(name, query, "generate a key", |context, key| unsafe {
-            ffi::EVP_PKEY_keygen_init(context) == 1
+            libcrypto::EVP_PKEY_keygen_init(context) == 1
                 && (params.len() == 1
-                    || ffi::EVP_PKEY_CTX_set_params(context, params.as_ptr()) == 1)
-                && ffi::EVP_PKEY_generate(context, key) == 1
+                    || libcrypto::EVP_PKEY_CTX_set_params(context, params.as_ptr().cast()) == 1)
+                && libcrypto::EVP_PKEY_generate(context, key) == 1
         })
     }
 
@@ -74,19 +69,19 @@ impl Library {
         let (params, everything) = (terminated(params), Selection::KEY_PAIR.0 | ALL_PARAMETERS);
         // SAFETY: a live context and a terminated array.
         self.make_key(name, query, "import the key", |context, key| unsafe {
-            ffi::EVP_PKEY_fromdata_init(context) == 1
-                && ffi::EVP_PKEY_fromdata(context, key, everything, params.as_ptr()) == 1
+            libcrypto::EVP_PKEY_fromdata_init(context) == 1
+                && libcrypto::EVP_PKEY_fromdata(context, key, everything, params.as_ptr() as _) == 1
         })
     }
 
     /// Reads a SubjectPublicKeyInfo.
     pub fn public_key(&self, der: &[u8], query: &CStr) -> Result<Pkey<'_>> {
-        self.read_key(ffi::d2i_PUBKEY_ex, der, query)
+        self.read_key(libcrypto::d2i_PUBKEY_ex, der, query)
     }
 
     /// Reads an unencrypted private key.
     pub fn private_key(&self, der: &[u8], query: &CStr) -> Result<Pkey<'_>> {
-        self.read_key(ffi::d2i_AutoPrivateKey_ex, der, query)
+        self.read_key(libcrypto::d2i_AutoPrivateKey_ex, der, query)
     }
 
     /// A context that mirrors the providers of the application that loads ours.
@@ -96,14 +91,18 @@ impl Library {
     pub(crate) unsafe fn child(handle: *const c_void, core: *const Dispatch) -> Result<Self> {
         // SAFETY: the caller's promise; the new context is ours to free.
         unsafe {
-            own(ffi::OSSL_LIB_CTX_new_child(handle, core), ffi::OSSL_LIB_CTX_free, "start")
-                .map(Self)
+            own(
+                libcrypto::OSSL_LIB_CTX_new_child(handle, core.cast()),
+                libcrypto::OSSL_LIB_CTX_free,
+                "start",
+            )
+            .map(Self)
         }
     }
 
     /// For calls that this module does not wrap.
-    pub fn pointer(&self) -> *mut c_void {
-        self.0.0
+    pub fn pointer(&self) -> *mut OSSL_LIB_CTX {
+        self.0.get()
     }
 
     fn read_key(&self, read: ReadKey, der: &[u8], query: &CStr) -> Result<Pkey<'_>> {
@@ -111,7 +110,7 @@ impl Library {
         // SAFETY: the buffer has the length that is passed; the key is ours to free.
         let key = unsafe {
             let key = read(null_mut(), &mut start, length, self.pointer(), query.as_ptr());
-            own(key, ffi::EVP_PKEY_free, "read the key")?
+            own(key, libcrypto::EVP_PKEY_free, "read the key")?
         };
         Ok(Pkey { key, library: self })
     }
@@ -121,16 +120,19 @@ impl Library {
         name: &CStr,
         query: &CStr,
         what: &str,
-        make: impl FnOnce(Object, &mut Object) -> bool,
+        make: impl FnOnce(*mut EVP_PKEY_CTX, &mut Key) -> bool,
     ) -> Result<Pkey<'_>> {
         let mut key = null_mut();
         // SAFETY: terminated strings; the context and the key are ours to free.
         unsafe {
-            let context =
-                ffi::EVP_PKEY_CTX_new_from_name(self.pointer(), name.as_ptr(), query.as_ptr());
-            let context = own(context, ffi::EVP_PKEY_CTX_free, "find the algorithm")?;
-            let made = make(context.0, &mut key);
-            let key = own(key, ffi::EVP_PKEY_free, what)?;
+            let context = libcrypto::EVP_PKEY_CTX_new_from_name(
+                self.pointer(),
+                name.as_ptr(),
+                query.as_ptr(),
+            );
+            let context = own(context, libcrypto::EVP_PKEY_CTX_free, "find the algorithm")?;
+            let made = make(context.get(), &mut key);
+            let key = own(key, libcrypto::EVP_PKEY_free, what)?;
             check(made.into(), what).map(|()| Pkey { key, library: self })
         }
     }
@@ -144,8 +146,8 @@ impl Pkey<'_> {
             check(
                 // SAFETY: `data` is null or has this much room.
                 unsafe {
-                    ffi::EVP_PKEY_get_octet_string_param(
-                        self.key.0,
+                    libcrypto::EVP_PKEY_get_octet_string_param(
+                        self.key.get(),
                         name.as_ptr(),
                         data,
                         room,
@@ -164,80 +166,28 @@ impl Pkey<'_> {
     /// Answers what was asked of a key that stands for this one.
     pub fn describe(&self, requests: &mut Requests) -> Result<()> {
         // SAFETY: a live key and the caller's array.
-        let status = unsafe { ffi::EVP_PKEY_get_params(self.key.0, requests.0) };
+        let status = unsafe { libcrypto::EVP_PKEY_get_params(self.key.get(), requests.0.cast()) };
         check(status, "read the key")
     }
 
     /// The selected parts, with the domain parameters.
     pub fn export(&self, selection: Selection) -> Result<ParamList> {
-        extern "C" fn keep(params: *const Param, list: *mut c_void) -> c_int {
+        extern "C" fn keep(params: *const OSSL_PARAM, list: *mut c_void) -> c_int {
             // SAFETY: `list` is the one below, which nothing else uses meanwhile.
-            unsafe { &mut *list.cast::<ParamList>() }.merge(Params(params));
+            unsafe { &mut *list.cast::<ParamList>() }.merge(Params(params.cast()));
             1
         }
         let (selection, mut list) = (selection.0 | ALL_PARAMETERS, ParamList::default());
         let receiver = (&raw mut list).cast();
         // SAFETY: a live key, and the argument that `keep` expects.
-        let status = unsafe { ffi::EVP_PKEY_export(self.key.0, selection, keep, receiver) };
+        let status =
+            unsafe { libcrypto::EVP_PKEY_export(self.key.get(), selection, keep, receiver) };
         check(status, "read the key").map(|()| list)
     }
 
     /// The longest signature, ciphertext or shared secret.
     pub fn max_output_bytes(&self) -> usize {
         // SAFETY: a live key.
-        unsafe { ffi::EVP_PKEY_get_size(self.key.0) }.try_into().unwrap_or(0)
+        unsafe { libcrypto::EVP_PKEY_get_size(self.key.get()) }.try_into().unwrap_or(0)
     }
-}
-
-/// Runs `body` and takes back what it adds to the thread's error queue.
-pub fn quietly<T>(body: impl FnOnce() -> T) -> T {
-    // SAFETY: no arguments.
-    unsafe { ffi::ERR_set_mark() };
-    let result = body();
-    // SAFETY: no arguments.
-    unsafe { ffi::ERR_pop_to_mark() };
-    result
-}
-
-/// Empties the thread's error queue and returns it, one entry a line.
-pub fn take_errors() -> String {
-    let mut lines = String::new();
-    loop {
-        let mut details = c"".as_ptr();
-        // SAFETY: OpenSSL stores terminated strings that last until the next error.
-        unsafe {
-            let code = ffi::ERR_get_error_all(
-                null_mut(),
-                null_mut(),
-                null_mut(),
-                &mut details,
-                null_mut(),
-            );
-            if code == 0 {
-                return lines;
-            }
-            for text in
-                [ffi::ERR_reason_error_string(code), c": ".as_ptr(), details, c"\n".as_ptr()]
-            {
-                if !text.is_null() {
-                    lines += &CStr::from_ptr(text).to_string_lossy();
-                }
-            }
-        }
-    }
-}
-
-/// # Safety
-/// As for [`Owned::new`].
-unsafe fn own(object: Object, free: unsafe extern "C" fn(Object), what: &str) -> Result<Owned> {
-    // SAFETY: the caller's promise.
-    unsafe { Owned::new(object, free) }.ok_or_else(|| failure(what))
-}
-
-fn check(status: c_int, what: &str) -> Result<()> {
-    if status > 0 { Ok(()) } else { Err(failure(what)) }
-}
-
-fn failure(what: &str) -> Error {
-    Error::new(Reason::Failed, format!("OpenSSL could not {what}"))
 }

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use crate::catalogue::{CHAIN_BYTES, Exchange, Hash, Scheme, Task};
 use crate::library::{self, Call, ExchangeKey, GCM_TAG_BYTES, Generator, Library, Module};
 use crate::library::{SECRET_BYTES, SigningKey};
 use crate::options::Options;
 use crate::problem::{Problem, Result, failed};
+use crate::task::{CHAIN_BYTES, Exchange, Hash, Scheme, Task};
 
 /// Where a chain's block has its step's number, and after that the previous hash.
 const CHAIN_STEP: usize = 22;
 
-pub trait Exercise {
+pub trait Workload {
     /// One operation. Only this is timed.
     fn run(&mut self) -> Result<()>;
     /// Makes the output of the next run one that can be checked.
@@ -21,15 +21,15 @@ pub trait Exercise {
     fn module(&self) -> Option<Module>;
 }
 
-/// Makes the exercises of one process. They share its key, as a server's threads do.
-pub type Plan = Box<dyn Fn() -> Result<Box<dyn Exercise>> + Send + Sync>;
+/// Makes the workloads of one process. They share its key, as a server's threads do.
+pub type Factory = Box<dyn Fn() -> Result<Box<dyn Workload>> + Send + Sync>;
 
 /// Fails unless an output is right.
-type Judge = Arc<dyn Fn(&[u8]) -> Result<()> + Send + Sync>;
+type Check = Arc<dyn Fn(&[u8]) -> Result<()> + Send + Sync>;
 
-pub fn plan(options: &Options) -> Result<Plan> {
-    let (subject, task) = (options.library, options.primitive.task);
-    let reference = library::reference_for(subject, task);
+pub fn factory(options: &Options) -> Result<Factory> {
+    let (subject, task) = (options.library.get(), options.task);
+    let reference = options.library.reference_for(task);
     let key = |scheme| {
         subject.signing_key(scheme, options.key_pem.as_deref().or(library::built_in_key(scheme)))
     };
@@ -37,13 +37,13 @@ pub fn plan(options: &Options) -> Result<Plan> {
     Ok(match task {
         Task::Sign(scheme) => {
             let key = key(scheme)?;
-            let judge = signature_judge(reference, scheme, &*key)?;
-            repeating(move || key.clone().signer(), data, judge)
+            let check = signature_check(reference, scheme, &*key)?;
+            repeating(move || key.clone().signer(), data, check)
         }
         Task::Verify(scheme) => {
             let key = key(scheme)?;
             let signature: Arc<[u8]> = key.clone().signer()?.once(&[])?.into();
-            signature_judge(reference, scheme, &*key)?(&signature)?;
+            signature_check(reference, scheme, &*key)?(&signature)?;
             Box::new(move || {
                 Ok(Box::new(Verifying { call: key.verifier()?, signature: signature.clone() }))
             })
@@ -55,22 +55,22 @@ pub fn plan(options: &Options) -> Result<Plan> {
         Task::Open(exchange) => {
             let key = (subject.generator(exchange)?.run)()?;
             let (sent, secret) = answer(reference, exchange, &*key)?;
-            let judge = Arc::new(move |output: &[u8]| agree(reference, output, &secret));
-            repeating(move || key.clone().opener(sent.clone()), data, judge)
+            let check = Arc::new(move |output: &[u8]| agree(reference, output, &secret));
+            repeating(move || key.clone().opener(sent.clone()), data, check)
         }
         Task::Encapsulate => {
             let peer = (reference.generator(Exchange::MlKem768)?.run)()?;
             let public = peer.public()?;
-            let judge = Arc::new(move |output: &[u8]| {
+            let check = Arc::new(move |output: &[u8]| {
                 let (sent, secret) = output.split_at(output.len() - SECRET_BYTES);
                 agree(reference, secret, &peer.clone().opener(sent.to_vec())?.once(&[])?)
             });
-            repeating(move || subject.encapsulator(&public), data, judge)
+            repeating(move || subject.encapsulator(&public), data, check)
         }
         Task::Digest(hash) => {
             let digest = reference.hasher(hash)?.once(&data)?;
-            let judge = Arc::new(move |output: &[u8]| agree(reference, output, &digest));
-            repeating(move || subject.hasher(hash), data, judge)
+            let check = Arc::new(move |output: &[u8]| agree(reference, output, &digest));
+            repeating(move || subject.hasher(hash), data, check)
         }
         Task::Chain => Box::new(move || {
             let call = subject.hasher(Hash::Sha256)?;
@@ -91,11 +91,11 @@ pub fn plan(options: &Options) -> Result<Plan> {
 fn repeating(
     call: impl Fn() -> Result<Call> + Send + Sync + 'static,
     input: Arc<[u8]>,
-    judge: Judge,
-) -> Plan {
+    check: Check,
+) -> Factory {
     Box::new(move || {
-        let (input, judge) = (input.clone(), judge.clone());
-        Ok(Box::new(Repeating { call: call()?, input, output: Vec::new(), judge }))
+        let (input, check) = (input.clone(), check.clone());
+        Ok(Box::new(Repeating { call: call()?, input, output: Vec::new(), check }))
     })
 }
 
@@ -103,16 +103,16 @@ struct Repeating {
     call: Call,
     input: Arc<[u8]>,
     output: Vec<u8>,
-    judge: Judge,
+    check: Check,
 }
 
-impl Exercise for Repeating {
+impl Workload for Repeating {
     fn run(&mut self) -> Result<()> {
         (self.call.run)(&self.input, &mut self.output)
     }
 
     fn check(&mut self) -> Option<Result<()>> {
-        Some((self.judge)(&self.output))
+        Some((self.check)(&self.output))
     }
 
     fn module(&self) -> Option<Module> {
@@ -125,7 +125,7 @@ struct Verifying {
     signature: Arc<[u8]>,
 }
 
-impl Exercise for Verifying {
+impl Workload for Verifying {
     fn run(&mut self) -> Result<()> {
         (self.call.run)(&self.signature, &mut Vec::new())
     }
@@ -152,7 +152,7 @@ struct Generating {
     reference: &'static dyn Library,
 }
 
-impl Exercise for Generating {
+impl Workload for Generating {
     fn run(&mut self) -> Result<()> {
         self.latest = Some((self.generator.run)()?);
         Ok(())
@@ -178,7 +178,7 @@ struct Chaining {
     reference: &'static dyn Library,
 }
 
-impl Exercise for Chaining {
+impl Workload for Chaining {
     fn run(&mut self) -> Result<()> {
         self.block[CHAIN_STEP] = self.block[CHAIN_STEP].wrapping_add(1);
         if let Some(previous) = self.output.first_chunk::<32>() {
@@ -212,7 +212,7 @@ struct Texts {
     reference: &'static dyn Library,
 }
 
-impl Exercise for Encrypting {
+impl Workload for Encrypting {
     fn run(&mut self) -> Result<()> {
         if self.layers == 0 {
             self.buffer.clear();
@@ -237,11 +237,11 @@ impl Exercise for Encrypting {
     }
 }
 
-fn signature_judge(
+fn signature_check(
     reference: &'static dyn Library,
     scheme: Scheme,
     key: &dyn SigningKey,
-) -> Result<Judge> {
+) -> Result<Check> {
     let public = key.public()?;
     Ok(Arc::new(move |signature| {
         let verified = reference.verifier(scheme, &public)?.once(signature);
@@ -256,14 +256,19 @@ fn answer(
     key: &dyn ExchangeKey,
 ) -> Result<(Vec<u8>, Vec<u8>)> {
     let (public, refusal) = (key.public()?, |_| wrong(reference, "does not accept the public key"));
-    if exchange == Exchange::X25519 {
-        let peer = (reference.generator(exchange)?.run)()?;
-        let sent = peer.public()?;
-        return Ok((sent, peer.opener(public).and_then(|it| it.once(&[])).map_err(refusal)?));
+    match exchange {
+        Exchange::X25519 => {
+            let peer = (reference.generator(exchange)?.run)()?;
+            let sent = peer.public()?;
+            Ok((sent, peer.opener(public).and_then(|it| it.once(&[])).map_err(refusal)?))
+        }
+        Exchange::MlKem768 => {
+            let sent = reference.encapsulator(&public).and_then(|it| it.once(&[]));
+            let mut sent = sent.map_err(refusal)?;
+            let secret = sent.split_off(sent.len() - SECRET_BYTES);
+            Ok((sent, secret))
+        }
     }
-    let mut sent = reference.encapsulator(&public).and_then(|it| it.once(&[])).map_err(refusal)?;
-    let secret = sent.split_off(sent.len() - SECRET_BYTES);
-    Ok((sent, secret))
 }
 
 fn agree(reference: &dyn Library, output: &[u8], expected: &[u8]) -> Result<()> {

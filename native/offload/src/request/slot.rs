@@ -1,39 +1,27 @@
 //! A request from its making to its answer. No thread of ours ever sees the memory of a job.
 
 use std::mem;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
-use ossl_glue::Secret;
-
-use super::Queue;
+use super::health::Health;
+use super::pool::Pool;
+use super::waking::{Callback, Descriptor};
 use crate::config::config;
 use crate::counts::{Cause, Event};
-use crate::job::{Callback, Descriptor};
-use crate::key::RequestKey;
-use crate::operation::{Operation, Scheme};
 use crate::process::lock;
+use crate::work::{Outcome, Work};
 
-pub type Outcome = Result<Secret, Cause>;
-
-pub struct Work {
-    pub operation: Operation,
-    pub input: Secret,
-    pub key: Option<Arc<RequestKey>>,
-    pub scheme: Option<Scheme>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// Only these count against the `slots` setting.
-    Caller,
+    /// Only these count against the `slots` setting, here.
+    Caller(&'static AtomicUsize),
     Pool,
     SelfTest,
 }
 
 pub struct Slot {
-    pub queue: &'static Queue,
+    pub health: &'static Health,
     pub work: Work,
     pub purpose: Purpose,
     pub made: Instant,
@@ -47,7 +35,7 @@ pub enum Waker {
     Callback(Callback),
     /// One that is in [`Slot::block`].
     Thread,
-    Pool,
+    Pool(&'static Pool),
 }
 
 enum State {
@@ -56,28 +44,22 @@ enum State {
     Closed,
 }
 
-impl Work {
-    pub fn without_key(operation: Operation, input: Secret) -> Self {
-        Self { operation, input, key: None, scheme: None }
-    }
-
-    pub fn key_id(&self) -> Option<u64> {
-        self.key.as_ref().map(|key| key.parts.id)
-    }
-}
-
 impl Slot {
     /// `None` when callers hold all the slots.
-    pub fn for_caller(queue: &'static Queue, work: Work) -> Option<Arc<Self>> {
+    pub fn for_caller(
+        health: &'static Health,
+        taken: &'static AtomicUsize,
+        work: Work,
+    ) -> Option<Arc<Self>> {
         let take = |taken| (taken < config().slots).then_some(taken + 1);
-        queue.slots_taken.fetch_update(Relaxed, Relaxed, take).ok()?;
+        taken.fetch_update(Relaxed, Relaxed, take).ok()?;
         config().counts.note(Event::SlotsTaken);
-        Some(Self::new(queue, work, Purpose::Caller))
+        Some(Self::new(health, work, Purpose::Caller(taken)))
     }
 
-    pub(super) fn new(queue: &'static Queue, work: Work, purpose: Purpose) -> Arc<Self> {
+    pub fn new(health: &'static Health, work: Work, purpose: Purpose) -> Arc<Self> {
         Arc::new(Self {
-            queue,
+            health,
             work,
             purpose,
             made: Instant::now(),
@@ -87,7 +69,7 @@ impl Slot {
         })
     }
 
-    pub(super) fn set_waker(&self, waker: Waker) {
+    pub fn set_waker(&self, waker: Waker) {
         *lock(&self.state) = State::Waiting(waker);
     }
 
@@ -96,15 +78,15 @@ impl Slot {
     }
 
     /// The first outcome counts, and a later one is dropped.
-    pub(super) fn finish(&self, outcome: Outcome) {
+    pub fn finish(&self, outcome: Outcome) {
         let mut state = lock(&self.state);
         let waker = match mem::replace(&mut *state, State::Closed) {
             State::Waiting(waker) => waker,
             earlier => return *state = earlier,
         };
-        if let Waker::Pool = waker {
+        if let Waker::Pool(pool) = waker {
             drop(state);
-            return self.queue.pool(self.work.operation).receive(&self.work.input, outcome);
+            return pool.receive(&self.work.input, outcome);
         }
         *state = State::Finished(outcome);
         if let Waker::Callback(callback) = &waker {
@@ -115,7 +97,7 @@ impl Slot {
         match waker {
             Waker::Descriptor(descriptor) => descriptor.wake(),
             Waker::Thread => self.finished.notify_one(),
-            Waker::Callback(_) | Waker::Pool => {}
+            Waker::Callback(_) | Waker::Pool(_) => {}
         }
     }
 
@@ -150,8 +132,8 @@ impl State {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        if self.purpose == Purpose::Caller {
-            self.queue.slots_taken.fetch_sub(1, Relaxed);
+        if let Purpose::Caller(taken) = self.purpose {
+            taken.fetch_sub(1, Relaxed);
             config().counts.note(Event::SlotsReturned);
         }
     }
