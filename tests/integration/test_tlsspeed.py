@@ -151,6 +151,11 @@ def test_the_versions_are_those_that_were_built(speed):
     assert version("openssl") == speed.attempt("version", program="openssl").stdout.split()[1]
     server = speed.attempt("--version", program=speed.stack.program("rustls")).stdout
     assert f"(rustls {locked['rustls']}, AWS-LC {version('aws-lc')})" in server
+    assert (
+        f"(AWS-LC {version('aws-lc')}, ring {locked['ring']})" in speed.attempt("--version").stdout
+    )
+    listed = f"rustls-{locked['rustls']}+aws-lc-{version('aws-lc')}+ring-{locked['ring']}"
+    assert {speed.stack.manifest.programs[n].version for n in ("rustls", "tlsspeed")} == {listed}
 
 
 def test_a_provider_is_named_for_what_it_serves_and_only_that(speed):
