@@ -1,4 +1,4 @@
-//! The provider's counter file. docs/offload.md says what each name means.
+//! The provider's counter file. docs/reference/offload.md says what each name means.
 
 use ossl_glue::Counters;
 
