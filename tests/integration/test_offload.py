@@ -198,6 +198,7 @@ def test_haproxy_with_no_headroom_in_maxconn_is_served_under_a_descriptor_ceilin
     assert counts["fallback.descriptors"] > 0
 
 
+@pytest.mark.slow
 def test_resets_leave_the_server_up_and_the_providers_memory_bounded(shell):
     shell.configure(deadline_us=2000, delay_us=10_000, threads=8)
     script = """

@@ -13,7 +13,7 @@ from tlslab.stack.packages import wheels
 from tlslab.stack.recipe import known_parts
 from tlslab.stack.workers import Workers
 
-HOST, CREW = LocalHost(), Workers(Progress())
+HOST, WORKERS = LocalHost(), Workers(Progress())
 
 
 @pytest.fixture(autouse=True)
@@ -41,12 +41,12 @@ def test_the_locked_wheels_are_fetched_by_hash_and_unpacked_into_one_tree(tmp_pa
         publish(tmp_path, "compiler", version, {"kit/bin/cc": version})
     publish(tmp_path, "compiler", "1.9", {"kit/bin/cc": "arm"}, "manylinux_2_28_aarch64")
     publish(tmp_path, "headers", "3", {"kit/include/a.h": ""}, "any")
-    pins = wheels.resolve(["compiler==1.*", "headers"], HOST, CREW)
+    pins = wheels.resolve(["compiler==1.*", "headers"], HOST, WORKERS)
     assert (pins["compiler==1.*"].name, pins["compiler==1.*"].version) == ("compiler", "1.2")
 
     cache.remove(cache_root())
     publish(tmp_path, "compiler", "1.3", {"kit/bin/cc": "newer than the lock"})
-    wheels.gather(pins.values(), HOST, CREW)
+    wheels.gather(pins.values(), HOST, WORKERS)
     tree = wheels.compose(cache_root() / "tree", pins.values())
     assert (tree / "kit/bin/cc").read_text() == "1.2"
     modes = [(tree / "kit" / name).stat().st_mode & 0o777 for name in ("bin/cc", "include/a.h")]
@@ -55,19 +55,19 @@ def test_the_locked_wheels_are_fetched_by_hash_and_unpacked_into_one_tree(tmp_pa
     cache.remove(cache_root())
     publish(tmp_path, "compiler", "1.2", {"kit/bin/cc": "replaced"})
     with pytest.raises(TlslabError, match="SHA-256 is not the locked one"):
-        wheels.gather([pins["compiler==1.*"]], HOST, CREW)
+        wheels.gather([pins["compiler==1.*"]], HOST, WORKERS)
     assert not list(cache_root().glob("unpacked/*"))
 
 
 def test_a_wheel_cannot_write_outside_its_folder(tmp_path):
     publish(tmp_path, "sly", "1", {"../outside": ""})
     with pytest.raises(TlslabError, match="points outside"):
-        wheels.gather(wheels.resolve(["sly"], HOST, CREW).values(), HOST, CREW)
+        wheels.gather(wheels.resolve(["sly"], HOST, WORKERS).values(), HOST, WORKERS)
 
 
 def test_an_absent_wheel_is_named_with_the_setting_to_change():
     with pytest.raises(TlslabError, match=r"cannot download absent==1.*PIP_INDEX_URL"):
-        wheels.resolve(["absent==1"], HOST, CREW)
+        wheels.resolve(["absent==1"], HOST, WORKERS)
 
 
 @pytest.mark.parametrize("text", ["a --index-url=x", "-r file", "a @ file:///a.whl", "a==1\\n-e ."])
