@@ -1,4 +1,4 @@
-// One request a connection, for k6. It prints the lines that docs/generators.md lists.
+// One request a connection, for k6. docs/reference/generators.md lists its lines.
 
 import { sleep } from "k6";
 import execution from "k6/execution";

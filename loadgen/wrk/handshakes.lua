@@ -1,4 +1,4 @@
--- One request a connection, for wrk and wrk2. It prints the lines that docs/generators.md lists.
+-- One request a connection, for wrk and wrk2. docs/reference/generators.md lists its lines.
 
 local ffi = require("ffi")
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import threading
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from tlslab.hosts.runtime import Launch, Mount, Root
 from tlslab.hosts.snapshot import descendants
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.histogram import Histogram
-from tlslab.model.trial import MEASURED, Load
+from tlslab.model.trial import DISTURBED, MEASURED, Load
 
 HYBRID = "x25519mlkem768-rsa2k"
 TEMPLATES = {"haproxy": "haproxy.cfg.j2", "nginx": "nginx.conf.j2"}
@@ -78,6 +79,20 @@ def timed(run, purpose="measurement"):
     return [trial for trial in run.trials if trial.purpose == purpose]
 
 
+def last_trials(run):
+    """One of each cell. Any earlier one must have been disturbed or short, and taken again."""
+    by_cell = defaultdict(list)
+    for trial in timed(run):
+        by_cell[trial.cell.id].append(trial)
+    for *retaken, _ in by_cell.values():
+        assert len(retaken) <= 3
+        for trial in retaken:
+            if "short-window" not in trial.notes:
+                assert DISTURBED in trial.notes, trial.reason
+                assert_proven(trial)
+    return [trials[-1] for trials in by_cell.values()]
+
+
 def assert_proven(trial):
     assert trial.status in MEASURED, trial.reason
     served = trial.evidence["server"]
@@ -87,7 +102,7 @@ def assert_proven(trial):
 
 
 def assert_failed_for_resuming(run):
-    (trial,), cell = timed(run), run.cell()
+    (trial,), cell = last_trials(run), run.cell()
     served = trial.evidence["server"]
     assert served["resumed"] > served["handshakes"] / 2
     assert (cell["status"], cell["handshakes_per_s"]) == ("failed", None)
@@ -146,8 +161,8 @@ def stalling(served, seconds):
 
 def test_wrk_takes_every_scenarios_group_from_its_openssl_config(stack, tmp_path):
     run = measure(stack, tmp_path / "run", "--generator", "wrk")
-    assert len(timed(run)) == 4
-    for trial in timed(run):
+    assert len(last_trials(run)) == 4
+    for trial in last_trials(run):
         assert_proven(trial)
         assert trial.load.latency_covers == "request"
         in_flight = trial.evidence["server"]["handshakes"] - latency(trial).total
@@ -200,8 +215,8 @@ def test_the_scenarios_group_and_http_1_are_forced_on_a_server_that_offers_more(
     path = template(tmp_path, "haproxy", groups=BOTH_GROUPS, bind="alpn h2,http/1.1")
     flags = ["--generator", "wrk,k6", "--template", f"haproxy={path}"]
     run = measure(stack, tmp_path / "run", "rsa2k", HYBRID, *flags)
-    assert len(timed(run)) == 4
-    for trial in timed(run):
+    assert len(last_trials(run)) == 4
+    for trial in last_trials(run):
         assert_proven(trial)
 
 
@@ -237,7 +252,7 @@ def test_a_cell_whose_requests_are_all_refused_fails_though_k6_is_content(stack,
     flags = ["--generator", "k6", "--template", f"haproxy={path}"]
     cell = measure(stack, tmp_path / "run", "rsa2k", *flags).cell()
     assert (cell["status"], cell["handshakes_per_s"]) == ("failed", None)
-    assert "answered 503" in cell["reason"]
+    assert "failed (http) with status 503" in cell["reason"]
 
 
 def test_k6_listens_on_no_port(stack, runtime, tmp_path, k6):
@@ -278,20 +293,24 @@ def test_the_samples_that_wrk_invents_after_a_stall_are_taken_out(stack, runtime
 def test_three_generators_run_under_docker_and_the_report_compares_them(stack, tmp_path, k6):
     flags = ["--generator", "tlsload,wrk,k6", "--runtime", "docker", "--repeats", "1"]
     run = measure(stack, tmp_path / "run", "rsa2k", *flags)
-    assert len(timed(run)) == 3
-    for trial in timed(run):
+    assert len(last_trials(run)) == 3
+    for trial in last_trials(run):
         assert_proven(trial)
     page = (run.folder / "report.html").read_text()
     assert "wrk and tlsload" in page and "k6 and tlsload" in page
 
 
-def test_a_wrk2_that_crashes_as_its_stock_build_does_fails_its_cell(stack, tmp_path):
+def test_a_wrk2_that_crashes_as_its_stock_build_does_is_tried_again_and_gives_no_figure(
+    stack, tmp_path
+):
     stand_in = tmp_path / "wrk2"
     stand_in.write_text("kill -SEGV $$\n")
     stand_in.chmod(0o755)
     path = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
-    cell = measure(stack, tmp_path / "run", "rsa2k", "--generator", "wrk2", environment=path).cell()
-    assert cell["status"] == "failed"
+    run = measure(stack, tmp_path / "run", "rsa2k", "--generator", "wrk2", environment=path)
+    cell = run.cell()
+    assert [(trial.status, trial.notes) for trial in timed(run)] == [("failed", ["host-fault"])] * 4
+    assert (run.done.returncode, cell["status"], cell["handshakes_per_s"]) == (1, "pending", None)
     assert "killed by signal 11 before making any load" in cell["reason"]
 
 
@@ -303,7 +322,7 @@ def test_sessions_that_wrk2_resumes_are_never_reported_as_handshakes(stack, tmp_
 
 def test_wrk2_is_measured_after_its_calibration_under_docker(stack, tmp_path, wrk2):
     flags = ["--generator", "wrk2", "--rate", "20", "--runtime", "docker"]
-    (trial,) = timed(measure(stack, tmp_path / "run", HYBRID, *flags))
+    (trial,) = last_trials(measure(stack, tmp_path / "run", HYBRID, *flags))
     assert_proven(trial)
     assert trial.metrics["handshakes_per_s"] == pytest.approx(20, rel=0.5)
     assert trial.load.latency_covers == "request"
@@ -314,7 +333,7 @@ def test_wrk2_is_measured_after_its_calibration_under_docker(stack, tmp_path, wr
 def test_the_peak_of_wrk2_is_found_by_raising_its_rate(stack, tmp_path, hasty_wrk2):
     settings = {"scenarios": "rsa2k", "generators": "wrk2", "cores": 1, "repeats": 1}
     run = run_study(load_study(**settings, duration="1s", stacks=str(stack.folder)), tmp_path / "r")
-    (trial,) = timed(run)
+    (trial,) = last_trials(run)
     assert_proven(trial)
     last = timed(run, "calibration")[-1]
     assert last.metrics["handshakes_per_s"] < 0.9 * last.load.offered_per_s
