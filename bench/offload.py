@@ -20,7 +20,7 @@ from product import Served, in_stack, serving
 
 from tlslab.analysis import Estimate, paired_ratio
 from tlslab.cli.console import ConsoleProgress
-from tlslab.measure.instruments.counter_files import sum_counters
+from tlslab.measure.instruments.module_counters import sum_counters
 from tlslab.stack import ensure_stack, open_stack
 
 MOST_ADDED_US = 25

@@ -26,12 +26,13 @@ from tlslab.adapters.generator import (
 from tlslab.adapters.server import Server, ServerCounts, Serving
 from tlslab.adapters.third_party import ThirdPartyGenerator, Transcript, count_in
 from tlslab.api import rerun, resume_run, run_study
+from tlslab.hosts.cpus import cpu_list
 from tlslab.hosts.host import Host
 from tlslab.hosts.placement import Placement
 from tlslab.hosts.probe import Access, Finding, Options, Probe, Proof
 from tlslab.hosts.process import Process
 from tlslab.hosts.roles import supervised
-from tlslab.hosts.runtime import Mount, cpu_list
+from tlslab.hosts.runtime import Mount
 from tlslab.model.algorithms import GROUPS, SIGNATURES
 from tlslab.model.cell import Cell
 from tlslab.model.errors import InputError, TlslabError

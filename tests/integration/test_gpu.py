@@ -16,7 +16,7 @@ from tlslab.adapters.openssl import LoadedModule, openssl_config
 from tlslab.adapters.server import TRIAL_FOLDER
 from tlslab.hosts.host import LocalHost
 from tlslab.hosts.runtime import Launch, Mount, Root
-from tlslab.measure.instruments.counter_files import sum_counters
+from tlslab.measure.instruments.module_counters import sum_counters
 from tlslab.measure.resources.probes import probe_of
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.progress import Progress

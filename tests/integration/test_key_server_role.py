@@ -38,7 +38,7 @@ def test_each_signature_is_made_by_the_key_server_whose_cpu_and_delay_are_counte
 def test_the_server_sees_the_private_key_only_for_a_fallback(stack, runtime, fallback, held):
     options = {"keyless": {"fallback": fallback}}
     with serving(stack, runtime, "rsa2k", engine="keyless", options=options) as served:
-        key = (served.context.key_server_keys / "server.pem.key").read_bytes()
+        key = (served.context.role_keys["key-server"] / "server.pem.key").read_bytes()
         seen = [
             path
             for folder in (served.context.keys, served.context.folder)

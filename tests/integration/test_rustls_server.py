@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from product import in_stack, wait_until
 
-from tlslab.measure.instruments.counter_files import sum_counters
+from tlslab.measure.instruments.module_counters import sum_counters
 from tlslab.model.progress import Progress
 from tlslab.stack import ensure_stack, open_stack
 

@@ -11,7 +11,7 @@ import pytest
 from product import CHECKOUT, in_stack, wait_until
 
 from tlslab.adapters.openssl import LoadedModule, openssl_config
-from tlslab.measure.instruments.counter_files import sum_counters
+from tlslab.measure.instruments.module_counters import sum_counters
 from tlslab.model.algorithms import PRIMITIVES
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.histogram import Histogram

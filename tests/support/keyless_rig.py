@@ -14,7 +14,7 @@ from product import wait_until
 from tlslab.adapters.openssl import LoadedModule, openssl_config
 from tlslab.hosts.process import Process
 from tlslab.hosts.runtime import Launch, Mount, Root
-from tlslab.measure.instruments.counter_files import sum_counters
+from tlslab.measure.instruments.module_counters import sum_counters
 from tlslab.model.algorithms import SIGNATURES
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.progress import Progress

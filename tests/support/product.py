@@ -12,9 +12,8 @@ from pathlib import Path
 from tlslab import load_study, read_run
 from tlslab.hosts.claims import scratch_folder
 from tlslab.hosts.runtime import Launch, Mount, Root
-from tlslab.measure.resources.keys import Keyring
+from tlslab.measure.kinds import runner_of
 from tlslab.measure.resources.placements import Placements
-from tlslab.measure.resources.resources import find_resources
 from tlslab.measure.trial.context import TrialContext
 from tlslab.plan.setup import Setup
 
@@ -113,14 +112,13 @@ def serving(stack, runtime, scenario, *, environment=None, most_connections=512,
     setup = Setup.of(load_study(scenarios=str(scenario), **{"cores": 1} | settings))
     placements = Placements.local(runtime.name)
     (cell,) = setup.cells(placements.core_counts)
-    resources = find_resources(setup, cell, stack, placements)
+    resources = runner_of(cell).resources(setup, cell, stack, placements)
     variables = resources.engine.environment | (environment or {})
     resources.engine = resources.engine.model_copy(update={"environment": variables})
     with scratch_folder() as scratch:
-        signature, folder = setup.scenario(cell).signature, scratch / "trial"
-        keys = Keyring(scratch / "keys").keys(signature, cell["chain"], resources, stack)
-        folder.mkdir()
-        context = TrialContext(setup, cell, resources, stack, keys.server, folder, keys.key_server)
+        context = TrialContext(setup, cell, resources, stack, scratch / "trial")
+        runner_of(cell).make_keys(context, scratch / "keys")
+        context.folder.mkdir()
         with context.serving(most_connections) as roles:
             context.await_server()
             yield Served(context, roles.processes(context.placement)["server"])

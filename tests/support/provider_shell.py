@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tlslab.adapters.openssl import LoadedModule, openssl_config
 from tlslab.hosts.runtime import Launch, Mount, Root
-from tlslab.measure.instruments.counter_files import sum_counters
+from tlslab.measure.instruments.module_counters import sum_counters
 from tlslab.model.catalogue import Catalogue
 
 FOLDER = "/tmp/work"

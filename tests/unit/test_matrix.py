@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 
 from tlslab import InputError, load_study
 from tlslab.cli.app import app
-from tlslab.measure.kinds.support import refusal
+from tlslab.measure.kinds import refusal
 from tlslab.measure.resources.placements import Placements
 from tlslab.model.command import command_for
 from tlslab.plan.setup import Setup

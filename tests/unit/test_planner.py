@@ -24,18 +24,19 @@ def play(
     setup = Setup.of(load_study(**{"scenarios": "rsa2k", "cores": 1} | settings))
     planner = Planner(setup, setup.cells({"local": 128}), seed, resumed_at=resumed_at)
     trials = list(begun)
-    while step := planner.next_step(trials):
+    while whole := planner.next_step(trials):
+        (step,) = whole.cells
         metrics = server(step) if step.load else {}
         latency = Histogram.of([metrics.pop("latency_us", 1000)]).encode()
         notes, cause = metrics.pop("notes", []), metrics.pop("cause", None)
         if step.blocked and step.blocked.cause == "host-fault":
             notes = ["host-fault"]
-        failed = step.blocked or cause or (step.purpose, step.cell.cores) in broken
+        failed = step.blocked or cause or (whole.purpose, step.cell.cores) in broken
         trials.append(
             Trial(
                 cell=step.cell,
-                purpose=step.purpose,
-                round=step.round,
+                purpose=whole.purpose,
+                round=whole.round,
                 status="failed" if failed else "ok",
                 load=step.load,
                 metrics=metrics,

@@ -3,10 +3,10 @@
 from rich.table import Table
 
 from tlslab.cli.console import duration_text, results_console
-from tlslab.measure.kinds.support import allocation, refusal
+from tlslab.measure.kinds import allocation, refusal
 from tlslab.measure.resources.placements import Placements, open_placements
-from tlslab.measure.runner import expected_seconds
 from tlslab.measure.stacks import named_stacks
+from tlslab.measure.time_left import expected_seconds
 from tlslab.model.algorithms import caveat_of
 from tlslab.model.folder import Run
 from tlslab.plan.planner import Planner

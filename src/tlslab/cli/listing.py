@@ -7,7 +7,7 @@ import typer
 from rich.table import Table
 
 from tlslab.cli.console import results_console
-from tlslab.measure.kinds.support import refusal
+from tlslab.measure.kinds import refusal
 from tlslab.measure.resources.placements import Placements
 from tlslab.measure.resources.probes import taken_over
 from tlslab.model.algorithms import PRIMITIVES

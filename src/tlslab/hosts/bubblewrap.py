@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from tlslab.hosts.cpus import cpu_list
 from tlslab.hosts.process import Process
-from tlslab.hosts.runtime import Launch, Root, Runtime, cpu_list, environment_of, mounts_of
+from tlslab.hosts.runtime import Launch, Root, Runtime, environment_of, mounts_of
 
 # Its own process namespace, which dies with the orchestrator: nothing can be left behind.
 _ISOLATION = ["--die-with-parent", "--unshare-pid", "--unshare-ipc", "--unshare-uts"]

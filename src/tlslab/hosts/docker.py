@@ -5,9 +5,10 @@ import io
 from collections.abc import Iterable
 from functools import cached_property
 
+from tlslab.hosts.cpus import cpu_list
 from tlslab.hosts.host import Host
 from tlslab.hosts.process import Process
-from tlslab.hosts.runtime import Launch, Mount, Root, Runtime, cpu_list, environment_of, mounts_of
+from tlslab.hosts.runtime import Launch, Mount, Root, Runtime, environment_of, mounts_of
 from tlslab.model.errors import TlslabError
 
 OWNER_LABEL = "tlslab.owner"
@@ -90,7 +91,8 @@ class DockerRuntime(Runtime):
         words += ["--network", "host" if launch.network else "none", "--log-driver", "none"]
         words += ["--user", self._user, "--cap-drop", "ALL", "--read-only"]
         # Docker puts its init into /usr/sbin, where a build root's mount would hide it.
-        words += ["--init"] * all(mount.target != "/usr" for mount in launch.mounts)
+        if all(mount.target != "/usr" for mount in launch.mounts):
+            words.append("--init")
         words += ["--security-opt", "no-new-privileges"]
         # runc may give these the mode of the image's folders, which only their owner can write.
         user, group = self._user.split(":")
@@ -175,7 +177,9 @@ def _mount_option(mount: Mount) -> str:
     """Docker reads this option as CSV, so a comma or a quote in a path stays part of it."""
     fields = ["type=bind", f"source={mount.source}", f"target={mount.target}"]
     text = io.StringIO()
-    csv.writer(text, lineterminator="").writerow(fields + ["readonly"] * (not mount.writable))
+    csv.writer(text, lineterminator="").writerow(
+        fields if mount.writable else [*fields, "readonly"]
+    )
     return text.getvalue()
 
 

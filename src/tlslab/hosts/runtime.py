@@ -136,7 +136,3 @@ def mounts_of(launch: Launch) -> list[Mount]:
     """Libraries come one by one: the rest of their folder would hide the stack's own."""
     libraries = launch.access.libraries.items()
     return [*launch.mounts, *(Mount(Path(at), f"{_HOST_LIBRARIES}/{n}") for n, at in libraries)]
-
-
-def cpu_list(cpus: Iterable[int]) -> str:
-    return ",".join(map(str, cpus))

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pydantic import BaseModel, Field
 
 from tlslab.hosts.host import Host
-from tlslab.hosts.quota import throttled_ns
 
 _TICK_NS = 10_000_000  # USER_HZ is 100 on x86-64, whatever the kernel's own tick
 _PAGE_BYTES = 4096
@@ -70,9 +69,8 @@ def take_snapshot(
     roles: Mapping[str, Sequence[int]],
     cpus: Sequence[int],
     files: Iterable[str] = (),
-    quotas: Iterable[str] = (),
 ) -> Snapshot:
-    """`quotas` are from `quota_files`."""
+    """`files` are patterns for what else to read at the same moment."""
     pids = [pid for tree in roles.values() for pid in tree]
     clocks = {cpu: f"/sys/devices/system/cpu/cpu{cpu}/cpufreq/scaling_cur_freq" for cpu in cpus}
     began_s = time.monotonic()
@@ -81,14 +79,13 @@ def take_snapshot(
             *(f"/proc/{pid}/task/*/schedstat" for pid in pids),
             *(f"/proc/{pid}/stat" for pid in pids),
             "/proc/stat",
-            *quotas,
+            *files,
             *(f"/proc/{pid}/task/*/stat" for pid in pids),
             *clocks.values(),
-            *files,
         ]
     )
     took_s = time.monotonic() - began_s
-    groups = [path for path in read if path.endswith("/cpu.stat")]
+
     ticks = {
         int(words[0][3:]): dict(zip(_CPU_FIELDS, map(int, words[1:]), strict=False))
         for words in map(bytes.split, read.pop("/proc/stat", b"").splitlines())
@@ -98,7 +95,6 @@ def take_snapshot(
     return Snapshot(
         at_s=began_s + took_s / 2,
         took_s=took_s,
-        throttled_ns=[throttled_ns(read.pop(path)) for path in groups],
         cpu_ticks={cpu: ticks[cpu] for cpu in cpus if cpu in ticks},
         clock_khz={cpu: int(khz) for cpu, khz in speeds.items() if khz.isdigit()},
         roles={role: _take_role(read, tree) for role, tree in roles.items()},
@@ -133,7 +129,9 @@ def account(before: Snapshot, after: Snapshot, role: str) -> Account | None:
     )
 
 
-def cpu_share(before: Snapshot, after: Snapshot, cpus: Iterable[int], *fields: str) -> float | None:
+def cpu_fraction(
+    before: Snapshot, after: Snapshot, cpus: Iterable[int], *fields: str
+) -> float | None:
     """The share of their time that `cpus` spent in those columns of /proc/stat."""
     seen = [cpu for cpu in cpus if cpu in before.cpu_ticks and cpu in after.cpu_ticks]
     if not seen:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from tlslab.hosts.cpus import parse_cpus
 from tlslab.hosts.host import Host
 
 _CPU = "/sys/devices/system/cpu"
@@ -21,7 +22,7 @@ class Core:
 class Allocation:
     server: tuple[int, ...]
     load: tuple[int, ...]
-    #: Those of the roles behind the server, such as its back end.
+    #: Those of the roles that support the server, such as its back end.
     supporting: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     @property
@@ -61,12 +62,6 @@ def read_cores(host: Host) -> list[Core]:
     return sorted(cores, key=lambda core: core.cpus)
 
 
-def parse_cpus(text: str) -> list[int]:
-    """The kernel's list format: 0-3,8."""
-    spans = (span.partition("-") for span in text.strip().split(",") if span)
-    return [cpu for low, _, high in spans for cpu in range(int(low), int(high or low) + 1)]
-
-
 def default_counts(available: int) -> list[int]:
     return sorted({1 << power for power in range(available.bit_length())} | {available})
 
@@ -82,7 +77,7 @@ def allocate(
 ) -> Allocation:
     """Whole cores for the server, one NUMA node after another; the generator's from the far end.
 
-    The roles `behind` it take the cores next to the server's, or else share the generator's.
+    The `supporting` roles take the cores next to the server's, or else share the generator's.
     Raises ValueError, with the reason, when the host cannot give them.
     """
     if (most := max([count, *(supporting or {}).values()])) > len(cores):

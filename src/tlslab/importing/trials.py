@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, get_args
+from typing import Any
 
 from tlslab.importing.cells import cells_of
 from tlslab.importing.columns import RATE, SOURCE
@@ -12,7 +12,7 @@ from tlslab.importing.rows import measurements, status
 from tlslab.importing.table import Row, Table
 from tlslab.model.cell import Cell
 from tlslab.model.scenario import Scenario
-from tlslab.model.trial import DISTURBED, LOWER_BOUND, SATURATED, LimitedBy, Trial
+from tlslab.model.trial import DISTURBED, LIMITS, LOWER_BOUND, ROLE_LABELS, SATURATED, Trial
 
 #: The notes of a summary.csv that limit what its figure may be used for.
 _KEPT_NOTES = (
@@ -56,7 +56,7 @@ def _verdict(table: Table, row: Row, cell: Cell) -> dict[str, Any]:
     verdict: dict[str, Any] = {"status": status(table, row), "notes": ["imported"]}
     if table.is_summary:
         notes = {*row["notes"].split(), row["origin"]}
-        if row["limited_by"] in get_args(LimitedBy):
+        if row["limited_by"] in (*LIMITS, *ROLE_LABELS):
             verdict["limited_by"] = row["limited_by"]
         was_judged = row["origin"] == "measured" and cell["rate"] == "peak"
         if was_judged and row["limited_by"] not in SATURATED:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from tlslab.hosts.claims import scratch_folder
 from tlslab.hosts.together import together
-from tlslab.measure.kinds.support import refusal
+from tlslab.measure.kinds import refusal, runner_of
 from tlslab.measure.resources.placements import Placements, open_placements
-from tlslab.measure.resources.resources import find_resources, outside_artifacts
+from tlslab.measure.resources.resources import outside_artifacts
 from tlslab.measure.runner import Runner
 from tlslab.measure.stacks import named_stacks, same_stacks, stacks_for
 from tlslab.model.cell import Cell
@@ -126,7 +126,7 @@ def _runtime_of(info: RunInfo, setup: Setup) -> str:
 def _start_runtimes(placements: Placements, asked: str, progress: Progress) -> None:
     swept = sum(together(lambda placement: placement.runtime.sweep(), placements.all))
     names = " and the ".join(dict.fromkeys(placement.runtime.name for placement in placements.all))
-    progress.say(f"Using the {names} runtime{' (chosen by auto)' * (asked == 'auto')}.")
+    progress.say(f"Using the {names} runtime{' (chosen by auto)' if asked == 'auto' else ''}.")
     if swept:
         progress.say(f"Removed {swept} container{'s' * (swept != 1)} that a killed run left.")
 
@@ -175,7 +175,8 @@ def _outside(
     for cell in cells:
         if stacks and not refusal(setup, cell, placements):
             with contextlib.suppress(Refusal):
-                mounts += find_resources(setup, cell, stacks[cell.text("stack")], placements).mounts
+                stack = stacks[cell.text("stack")]
+                mounts += runner_of(cell).resources(setup, cell, stack, placements).mounts
     return outside_artifacts(mounts)
 
 
@@ -193,7 +194,7 @@ def _refuse_other_servers(old: RunInfo, placements: Placements) -> None:
 
 def _refuse_other_hosts(path: Path, old: RunInfo, placements: Placements) -> None:
     then, now = old.hosts | old.load_hosts, _facts(placements)
-    changes = [f"its hosts were {', '.join(then)}"] * (then.keys() != now.keys())
+    changes = [f"its hosts were {', '.join(then)}"] if then.keys() != now.keys() else []
     changes += [
         f"the {fact.replace('_', ' ')} of {name} was {getattr(then[name], fact)} "
         f"and is {getattr(now[name], fact)}"

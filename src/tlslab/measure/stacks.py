@@ -9,12 +9,11 @@ from tlslab.hosts.claims import scratch_folder
 from tlslab.hosts.placement import Placement
 from tlslab.hosts.runtime import Runtime
 from tlslab.hosts.together import together
-from tlslab.measure.kinds.support import refusal
+from tlslab.measure.kinds import refusal, runner_of, work_by_role
 from tlslab.measure.resources.placements import Placements
-from tlslab.measure.resources.sources import parts_to_build, program_parts, uses_nix
+from tlslab.measure.resources.sources import parts_to_build, uses_nix
 from tlslab.model.cell import Cell
 from tlslab.model.errors import InputError
-from tlslab.model.kinds import PRIMITIVE
 from tlslab.model.progress import Progress
 from tlslab.model.stack import Manifest, Stack
 from tlslab.plan.matrix import stack_keys
@@ -23,8 +22,6 @@ from tlslab.stack import ensure_stack, open_stack
 from tlslab.stack.archive import export_stack
 
 DEFAULT_PARTS = ("liboqs",)
-#: The part that holds tlsspeed.
-_PRIMITIVES_PART = "aws-lc"
 
 
 def named_stacks(setup: Setup) -> dict[str, Stack]:
@@ -96,13 +93,10 @@ def _parts(setup: Setup, cells: Iterable[Cell]) -> list[str]:
     # what is asked for, and also packages what Debian lacks.
     parts = set() if uses_nix() else set(DEFAULT_PARTS)
     for cell in cells:
-        for work in filter(None, (cell, setup.key_cell(cell))):
+        for work in work_by_role(setup, cell).values():
             for engine in filter(None, (setup.engine(work), setup.supplier(work))):
                 parts |= set(parts_to_build(setup, engine))
-        if cell.kind == PRIMITIVE:
-            parts.add(_PRIMITIVES_PART)
-        else:
-            parts.update(*(program_parts(setup, program) for program in setup.programs(cell)))
+        parts.update(runner_of(cell).parts(setup, cell))
     return sorted(parts)
 
 

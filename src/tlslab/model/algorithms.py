@@ -27,6 +27,8 @@ class Algorithm(BaseModel):
     operations: tuple[str, ...] = ()
     #: What a server does with it in a handshake. A hybrid's parts each have their own.
     server_operations: tuple[str, ...] = ()
+    #: Those that a module counts under the algorithm's bare name.
+    counted_operations: tuple[str, ...] = ()
     by_default: bool = False
     parts: tuple[str, ...] = ()
     key_bits: int | None = None

@@ -173,15 +173,13 @@ plain(
     "its own CPU time over the window's length",
 )
 
+# The analysis reads these two itself. A role's other metrics are in its own file.
 KEY_SERVER_CPU = cost(
     "key_server_cpu_us", "key server CPU", "its CPU time a connection", charged=True
 )
-plain("key_server_busy_share", "key server busy", "share", "its CPU time over that of its CPUs")
 KEY_SERVER_WAIT = plain(
     "key_server_wait_us",
     "key server wait",
     "µs",
     "the mean time that a signature took to come back",
 )
-cost("backend_cpu_us", "back end CPU", "the built-in back end's CPU time a connection")
-plain("backend_busy_share", "back end busy", "share", "its CPU time over that of its CPUs")

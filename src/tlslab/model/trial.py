@@ -1,8 +1,8 @@
 """One line of trials.jsonl: a trial, its verdict and the evidence for it."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from tlslab.model.causes import Cause
 from tlslab.model.cell import Cell
@@ -13,19 +13,23 @@ FORMAT = 2
 Status = Literal[
     "ok", "client-limited", "overloaded", "fallback", "unsupported", "unavailable", "failed"
 ]
-LimitedBy = Literal[
-    "server-cpu",
-    "server-thread",
-    "cpu-quota",
-    "listen-queue",
-    "device",
-    "key-server",
-    "backend",
-    "generator",
-    "network",
-    "offered-rate",
-    "unknown",
-]
+#: What can set a trial's rate, beside the roles that support a server.
+LIMITS = (
+    *("server-cpu", "server-thread", "cpu-quota", "listen-queue", "device"),
+    *("generator", "network", "offered-rate", "unknown"),
+)
+#: The label of each supporting role, by its name. A role enters itself here.
+ROLE_LABELS: dict[str, str] = {}
+
+
+def _known_limit(name: str) -> str:
+    if name not in LIMITS and name not in ROLE_LABELS:
+        raise ValueError(f"should be one of {', '.join([*LIMITS, *ROLE_LABELS])}")
+    return name
+
+
+#: A closed list, so that it may be published.
+LimitedBy = Annotated[str, AfterValidator(_known_limit)]
 Purpose = Literal["preflight", "calibration", "measurement"]
 
 #: From best to worst.
@@ -94,6 +98,8 @@ class Trial(BaseModel):
     #: The id of its run. Format 1 has none.
     run: str | None = None
     number: int = 0
+    #: Shared by the trials of one step: the number of its first. Older runs have none.
+    step: int | None = None
     cell: Cell
     purpose: Purpose = "measurement"
     round: int = 0

@@ -28,16 +28,23 @@ _MOST_CONNECTIONS_PER_THREAD = 2048
 
 
 @dataclass(frozen=True)
-class Step:
+class StepCell:
     cell: Cell
-    purpose: Purpose
-    round: int = 0
     load: Load | None = None
     preflight: Trial | None = None
     #: Set when the cell cannot be measured, for want of another's result.
     blocked: Refusal | None = None
     #: Its load was searched for below a peak that is only a lower bound.
     from_bound: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """Its cells' servers are all alive at once, and each cell gets a trial of its own."""
+
+    cells: Sequence[StepCell]
+    purpose: Purpose
+    round: int = 0
 
 
 @dataclass
@@ -102,11 +109,11 @@ class Planner:
                     status = "failed" if seen == "ok" else seen
                     why = "its rate is relative to a peak that was not measured. See that cell."
                     cause = Cause.HOST_FAULT if history.was_lost(peak) else Cause.NO_PEAK
-                    return Step(cell, "preflight", blocked=Refusal(status, why, cause))
-                return Step(cell, "preflight")
+                    return Step([StepCell(cell, blocked=Refusal(status, why, cause))], "preflight")
+                return Step([StepCell(cell)], "preflight")
         for cell in phase:
             if (proof := history.proven(cell)) and not (found := self._load(cell, history)).settled:
-                return Step(cell, "calibration", 0, found.load, proof)
+                return Step([StepCell(cell, found.load, proof)], "calibration")
         return None
 
     def _repeat(self, phase: Sequence[Cell], history: History, first_round: int) -> Step | None:
@@ -131,7 +138,8 @@ class Planner:
         bound = any(LOWER_BOUND in trial.notes for trial in peaks) and not any(
             "misses-objective" in trial.notes for trial in history.of(cell, "calibration")
         )
-        return Step(cell, "measurement", number, load, history.proven(cell), from_bound=bound)
+        planned = StepCell(cell, load, history.proven(cell), from_bound=bound)
+        return Step([planned], "measurement", number)
 
     def _lot(self, round_number: int, cell: Cell) -> bytes:
         return hashlib.sha256(f"{self.seed} {round_number} {cell.id}".encode()).digest()

@@ -198,7 +198,7 @@ def _host(host: HostFacts) -> HostFacts:
 def _trial(trial: Trial, names: Names) -> Trial:
     load = ("mode", "connections", "offered_per_s", "window_s", "latency_covers")
     return Trial(
-        **_fields(trial, "format", "number", "purpose", "round", "elapsed_s"),
+        **_fields(trial, "format", "number", "step", "purpose", "round", "elapsed_s"),
         **_fields(trial, "status", "cause", "limited_by"),
         run=trial.run and names.run,
         cell=names.cell(trial.cell),

@@ -5,6 +5,7 @@ import pytest
 from tlslab.hosts.host import LocalHost
 from tlslab.hosts.quota import quota_files
 from tlslab.hosts.snapshot import take_snapshot
+from tlslab.measure.instruments.quota import Quota
 
 V1 = "30 2 0:26 {} /sys/fs/cgroup/cpu,cpuacct rw shared:9 - cgroup cgroup rw,cpu,cpuacct"
 V2 = "31 2 0:27 {} /sys/fs/cgroup rw - cgroup2 cgroup2 rw,nsdelegate"
@@ -32,4 +33,6 @@ def test_a_quota_is_seen_on_the_group_above_it_and_in_a_container(
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     host = LocalHost(tmp_path)
-    assert take_snapshot(host, {}, [], quotas=quota_files(host, [5])).throttled_ns == [7000]
+    snapshot = take_snapshot(host, {}, [], quota_files(host, [5]))
+    Quota().keep(snapshot)
+    assert snapshot.throttled_ns == [7000]

@@ -12,12 +12,14 @@ from tlslab.measure.evidence.attribution import (
     Trace,
     counted_performers,
     is_partial,
+    skips_operations,
     traced_performers,
 )
+from tlslab.measure.evidence.expected import Expected
 from tlslab.measure.evidence.metrics import metrics_of
 from tlslab.measure.evidence.observation import Layout, Observation, WindowSnapshot
 from tlslab.measure.evidence.verdict import judge
-from tlslab.measure.instruments.counter_files import sum_counters
+from tlslab.measure.instruments.module_counters import sum_counters
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.engine import Engine
 from tlslab.model.trial import Load
@@ -76,10 +78,8 @@ def judged(*, errors=None, served=None, offered=None, missed=0, steady=True, dro
         job=job,
         outcome=outcome,
         served=ServerCounts(**counts),
-        counters=Counter(),
         load_s=1.3,
-        drops=drops,
-        listen_overflows=overflows,
+        risen={"LostPackets": drops, "ListenOverflows": {"server": +Counter(overflows=overflows)}},
     )
     metrics = metrics_of(seen)
     return judge(seen, metrics, seeks_peak=not offered), metrics
@@ -225,7 +225,7 @@ def performers(*events, **evidence):
         *events,
         '{"event":"perfor',
     ]
-    return traced_performers(Trace.parse("\n".join(lines)), HYBRID, engine, None)
+    return traced_performers(Trace.parse("\n".join(lines)), Expected.of(HYBRID), engine, None)
 
 
 def test_a_provider_that_only_forwards_gets_no_credit():
@@ -244,7 +244,9 @@ def test_an_engine_with_witnesses_is_credited_only_when_one_was_called():
 
 
 def test_counters_under_the_handshake_count_leave_the_rest_to_software():
-    found = counted_performers(performers(), HYBRID, "fast", {"RSA-2048": 0.6, "X25519": 1.02})
+    found = counted_performers(
+        performers(), Expected.of(HYBRID), "fast", {"RSA-2048": 0.6, "X25519": 1.02}
+    )
     assert [(p.engine, p.share) for p in found[1:]] == [
         ("fast", 1),
         ("fast", 0.6),
@@ -252,6 +254,19 @@ def test_counters_under_the_handshake_count_leave_the_rest_to_software():
     ]
     assert is_partial(found, "fast", ["RSA-2048"])
     assert not is_partial(found, "fast", ["X25519"])
+
+
+def test_a_resumed_handshake_owes_each_part_of_its_key_exchange_and_no_signature():
+    expected, handshakes = Expected.of(HYBRID), {"full": 30, "resumed": 70}
+    due = {algorithm: expected.due(algorithm, handshakes) for algorithm in expected.purposes}
+    assert due == {"ML-KEM-768": 100, "X25519": 100, "RSA-2048": 30}
+
+
+def test_a_module_that_derives_must_also_have_made_the_keys_unless_a_hybrid_does():
+    alone, skipped = Expected.of(Catalogue().scenario("rsa2k")), {"X25519.derive": 100}
+    assert skips_operations(alone, skipped)
+    assert not skips_operations(alone, skipped | {"X25519.keygen": 100})
+    assert not skips_operations(Expected.of(HYBRID), skipped)
 
 
 def test_counter_slots_of_one_name_are_summed_across_files():

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
+from tlslab.measure.evidence.expected import Expected
+from tlslab.model.algorithms import PRIMITIVES
 from tlslab.model.catalogue import BASELINE
 from tlslab.model.engine import Engine
-from tlslab.model.scenario import Scenario
 from tlslab.model.trial import Performed
 
 #: An engine that did less of an algorithm that it took on is noted `partial`.
 WHOLE = 0.95
-_COUNTED_BY_ALGORITHM = ("sign", "derive", "encapsulate", "digest", "chain", "encrypt")
 
 
 @dataclass
@@ -43,19 +43,19 @@ class Trace:
 
 
 def traced_performers(
-    trace: Trace, scenario: Scenario, engine: Engine, companion: Engine | None
+    trace: Trace, expected: Expected, engine: Engine, companion: Engine | None
 ) -> list[Performed]:
     names = {"default": BASELINE} | {
         e.module.name: e.name for e in (companion, engine) if e and e.module
     }
     found = []
-    for algorithm in scenario.algorithms:
+    for algorithm in expected.purposes:
         counts: Counter[str] = Counter()
         for (traced, by), count in trace.performed.items():
             name = credited(names.get(by, by), algorithm, engine, trace.witnesses)
             counts[name] += count if traced == algorithm else 0
         found += [
-            _performed(scenario, algorithm, name, count / counts.total())
+            _performed(expected, algorithm, name, count / counts.total())
             for name, count in counts.most_common()
             if count
         ]
@@ -73,25 +73,25 @@ def counter_of(engine: Engine, algorithm: str, operation: str, names: Container[
     if not engine.evidence.counter_files:
         return None
     exact = f"{algorithm}.{operation}"
-    if exact not in names and operation in _COUNTED_BY_ALGORITHM:
+    if exact not in names and operation in PRIMITIVES[algorithm].counted_operations:
         return algorithm
     # An engine that pauses may compute on the CPU in silence, so only a count proves its work.
     return exact if exact in names or engine.asynchronous else None
 
 
 def counted_performers(
-    traced: Sequence[Performed], scenario: Scenario, engine: str, shares: Mapping[str, float]
+    traced: Sequence[Performed], expected: Expected, engine: str, fractions: Mapping[str, float]
 ) -> list[Performed]:
-    """Preflight's findings, with the engine's shares replaced by those that counters show."""
+    """Preflight's findings, with the engine's fractions replaced by those that counters show."""
     found = []
-    for algorithm in scenario.algorithms:
+    for algorithm in expected.purposes:
         entries = [entry for entry in traced if entry.algorithm == algorithm]
-        if algorithm in shares:
-            share = min(1.0, shares[algorithm])
+        if algorithm in fractions:
+            fraction = min(1.0, fractions[algorithm])
             other = next((entry.engine for entry in entries if entry.engine != engine), BASELINE)
             entries = [
-                _performed(scenario, algorithm, engine, share),
-                _performed(scenario, algorithm, other, 1 - share),
+                _performed(expected, algorithm, engine, fraction),
+                _performed(expected, algorithm, other, 1 - fraction),
             ]
         found += [entry for entry in entries if entry.share > 0]
     return found
@@ -102,16 +102,26 @@ def algorithms_of(performed: Iterable[Performed], engine: str) -> tuple[str, ...
 
 
 def is_partial(performed: Iterable[Performed], engine: str, taken_on: Iterable[str]) -> bool:
-    shares = {entry.algorithm: entry.share for entry in performed if entry.engine == engine}
-    return any(shares.get(algorithm, 0) < WHOLE for algorithm in taken_on)
+    fractions = {entry.algorithm: entry.share for entry in performed if entry.engine == engine}
+    return any(fractions.get(algorithm, 0) < WHOLE for algorithm in taken_on)
 
 
-def lacks_keys(scenario: Scenario, counters: Mapping[str, float]) -> bool:
-    """X25519 is a key and a derivation, and a module that counts both must have made both."""
-    made, derived = (counters.get(f"X25519.{name}", 0) for name in ("keygen", "derive"))
-    return scenario.group == "X25519" and made < WHOLE * derived
+def skips_operations(expected: Expected, counters: Mapping[str, float]) -> bool:
+    """A module that counts an algorithm's operations apart must have done them all.
+
+    A hybrid makes its parts' keys itself.
+    """
+    return any(
+        counters.get(f"{one.algorithm}.{one.operation}", 0) / one.count
+        < WHOLE * counters.get(f"{counted.algorithm}.{counted.operation}", 0) / counted.count
+        for counted in expected.work
+        for one in expected.work
+        if counted.is_counted and one.algorithm == counted.algorithm and not one.in_hybrid
+    )
 
 
-def _performed(scenario: Scenario, algorithm: str, engine: str, share: float) -> Performed:
-    operation = scenario.operation(algorithm)
-    return Performed(operation=operation, algorithm=algorithm, engine=engine, share=round(share, 4))
+def _performed(expected: Expected, algorithm: str, engine: str, fraction: float) -> Performed:
+    purpose = expected.purposes[algorithm]
+    return Performed(
+        operation=purpose, algorithm=algorithm, engine=engine, share=round(fraction, 4)
+    )

@@ -129,7 +129,7 @@ def _for_status(seen: Observation, status: int | None) -> str:
         return "tlslab sends no credentials: name a page that needs none with --path."
     if seen.job.certificate:
         return "Name a page that the server has with --path."
-    return "Name a page that the server has with --path, and its placement with --server-name."
+    return "Name a page that the server has with --path, and its site with --server-name."
 
 
 def _if_loaded(seen: Observation) -> str:

@@ -26,9 +26,9 @@ def find_fault(
     lacking = next((kind for kind in CLIENT_LIMITS if outcome.errors.get(kind)), None)
     rate = metrics["handshakes_per_s"]
     excused = overloaded and errors.keys() <= set(_OF_OVERLOAD)
-    share = metrics["error_share"] or 0
-    # Of few connections, one or two are a large share by chance.
-    many = share > (TOLERATED if sum(errors.values()) > 3 else 5 * TOLERATED)
+    fraction = metrics["error_share"] or 0
+    # Of few connections, one or two are a large fraction by chance.
+    many = fraction > (TOLERATED if sum(errors.values()) > 3 else 5 * TOLERATED)
     if errors and not lacking and (not rate or (many and not excused)):
         return refusal_for(seen, max(errors, key=errors.__getitem__))
     if not rate and not lacking:

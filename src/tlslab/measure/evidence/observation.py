@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Final
+from typing import Any
 
 from tlslab.adapters.generator import Job, Outcome
 from tlslab.adapters.server import ServerCounts
-from tlslab.hosts.snapshot import Account, Snapshot, account, cpu_share
+from tlslab.hosts.probe import Proof
+from tlslab.hosts.snapshot import Account, Snapshot, account, cpu_fraction
 
-#: The roles behind a server.
-KEY_SERVER: Final = "key-server"
-BACKEND: Final = "backend"
+#: The names of the two roles that every handshake has.
+SERVER, LOAD = "server", "load"
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Layout:
     server_host: str
     server_cpus: Sequence[int]
     load_cpus: Mapping[str, Sequence[int]]
-    #: The host and the CPUs of each role behind the server.
+    #: The host and the CPUs of each supporting role.
     supporting: Mapping[str, tuple[str, Sequence[int]]] = field(default_factory=dict)
     #: The server is the user's own and runs on this machine, unwatched among other programs.
     beside_target: bool = False
@@ -41,6 +41,9 @@ class Layout:
         places = {"server": (self.server_host, self.server_cpus), **self.supporting}
         places["load"] = (host, self.load_cpus.get(host, ()))
         return {role: cpus for role, (place, cpus) in places.items() if place == host and cpus}
+
+    def takes_part(self, host: str) -> bool:
+        return host == self.server_host or bool(self.roles_on(host))
 
     def host_of(self, role: str) -> str:
         """For any role but load, which may be on several."""
@@ -70,6 +73,10 @@ class Window:
     layout: Layout
     before: WindowSnapshot
     after: WindowSnapshot
+    #: From the first connection or operation to the last.
+    load_s: float
+    #: By instrument, and then by host or role: how far its counters rose meanwhile.
+    risen: Mapping[str, Mapping[str, Counter[str]]]
 
     def snapshots(self, host: str | None = None) -> tuple[Snapshot, Snapshot]:
         """At the two edges; by default, of the server's host."""
@@ -88,9 +95,9 @@ class Window:
         found = {host: self.account("load", host) for host in self.layout.load_cpus}
         return {host: used for host, used in found.items() if used}
 
-    def share(self, host: str, *fields: str, cpus: Sequence[int] = ()) -> float | None:
-        """Of the trial's CPUs on `host`, or of `cpus`, the share spent in columns of /proc/stat."""
-        return cpu_share(*self.snapshots(host), cpus or self.layout.cpus_on(host), *fields)
+    def fraction(self, host: str, *fields: str, cpus: Sequence[int] = ()) -> float | None:
+        """The fraction that `cpus`, or the trial's on `host`, spent in columns of /proc/stat."""
+        return cpu_fraction(*self.snapshots(host), cpus or self.layout.cpus_on(host), *fields)
 
     def sharers(self, role: str, host: str) -> list[Account]:
         """Of the role itself, and of those that have some of its CPUs."""
@@ -105,12 +112,12 @@ class Window:
         if not cpus or not own:
             return None
         together = sum(sharer.used for sharer in self.sharers(role, host)) if with_sharers else 0
-        stolen = self.share(host, "steal", cpus=cpus) or 0
+        stolen = self.fraction(host, "steal", cpus=cpus) or 0
         used, wanted = (max(mine, together) / len(cpus) + stolen for mine in (own.used, own.wanted))
         return min(1.0, max(used, min(wanted, 1 - self._idle(host, cpus))))
 
     def lost(self, role: str, host: str) -> float:
-        """The share of its CPUs for which the role waited while other programs had them."""
+        """The fraction of its CPUs for which the role waited while other programs had them."""
         roles, own = self.layout.roles_on(host), self.account(role, host)
         if not own or self.layout.beside_target:
             return 0.0
@@ -119,23 +126,18 @@ class Window:
         )
         # On loopback the roles' own time holds the network's. From a NIC it comes on top.
         given = ("steal",) if self.layout.is_one_host else ("steal", "irq", "softirq")
-        taken = (1 - self._idle(host, cpus) - (self.share(host, *given, cpus=cpus) or 0)) * len(
+        taken = (1 - self._idle(host, cpus) - (self.fraction(host, *given, cpus=cpus) or 0)) * len(
             cpus
         )
         taken -= sum(sharer.used for sharer in self.sharers(role, host))
         return max(0.0, min(taken, own.wanted - own.used)) / len(roles[role])
 
-    def throttled(self, host: str) -> float:
-        """The share of the window for which a CPU quota stopped a role's CPUs."""
-        before, after = self.snapshots(host)
-        held_ns = (
-            last - first
-            for first, last in zip(before.throttled_ns, after.throttled_ns, strict=False)
-        )
-        return min(1.0, max(held_ns, default=0) / 1e9 / (after.at_s - before.at_s))
+    def memory_mb(self, role: str) -> float | None:
+        readings = (snapshot.roles.get(role) for snapshot in self.after.snapshots.values())
+        return sum(reading.memory_bytes for reading in readings if reading) / 2**20 or None
 
     def _idle(self, host: str, cpus: Sequence[int]) -> float:
-        return self.share(host, "idle", "iowait", cpus=cpus) or 0
+        return self.fraction(host, "idle", "iowait", cpus=cpus) or 0
 
     def edges_as_evidence(self) -> list[dict[str, Any]]:
         return [
@@ -155,14 +157,7 @@ class Observation(Window):
     #: The load and the outcome of all load hosts together.
     job: Job
     outcome: Outcome
-    #: The server's counts and the module's counters, over warm-up, window and drain.
+    #: The server's counts over warm-up, window and drain.
     served: ServerCounts | None
-    counters: Counter[str]
-    #: From the first connection to the last.
-    load_s: float
-    #: By host, the counters of lost packets that rose meanwhile.
-    drops: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    #: The connections that a full listen queue turned away meanwhile, on the server's host.
-    listen_overflows: int = 0
-    #: Those of the key server and its engine.
-    key_counters: Counter[str] = field(default_factory=Counter)
+    #: What the probe of each role's engine made of its device's counters.
+    proofs: Mapping[str, Proof] = field(default_factory=dict)

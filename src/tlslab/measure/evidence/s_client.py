@@ -194,8 +194,10 @@ def _differences(seen: Witnessed, scenario: Scenario, parameters: Collection[str
         )
         if parameter in parameters
     ]
-    if scenario.signature.startswith("RSA-") and got.signature == scenario.scheme:
-        compared.append(("the key", f"RSA-{seen.key_bits}", scenario.signature, list(SIGNATURES)))
+    key = SIGNATURES[scenario.signature]
+    if key.key_bits not in (None, seen.key_bits) and got.signature == scenario.scheme:
+        shown = f"{key.names['openssl']}-{seen.key_bits}"
+        compared.append(("the key", shown, key.name, list(SIGNATURES)))
     wrong = [row for row in compared if (row[1] or "").lower() != row[2].lower()]
     if not wrong:
         return None

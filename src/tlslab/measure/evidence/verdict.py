@@ -9,8 +9,12 @@ from dataclasses import dataclass, field, replace
 
 from tlslab.measure.evidence.failures import CLIENT_LIMITS, explain
 from tlslab.measure.evidence.faults import TOLERATED, find_fault
-from tlslab.measure.evidence.limits import REMEDIES, disturbance, find_limit, overflowing
+from tlslab.measure.evidence.limits import Limit, Rank, how_busy
 from tlslab.measure.evidence.observation import Observation, Window
+from tlslab.measure.instruments import INSTRUMENTS
+from tlslab.measure.instruments.cpu_time import disturbance
+from tlslab.measure.instruments.listen_overflows import ListenOverflows
+from tlslab.measure.roles import ROLES
 from tlslab.model.causes import Cause
 from tlslab.model.trial import DISTURBED, LOWER_BOUND, SATURATED, LimitedBy, Status
 
@@ -32,29 +36,24 @@ def judge(
     seen: Observation,
     metrics: Mapping[str, float | None],
     *,
-    device_saturated: bool = False,
     seeks_peak: bool = True,
 ) -> Verdict:
     """`seeks_peak` is also true for an open loop that overloads the server on purpose."""
     notes = [*host_notes(seen, metrics), *seen.outcome.notes]
     if seen.outcome.steady is False:
         notes.append("unsteady")
-    for host, risen in seen.drops.items():
-        counts = ", ".join(f"{name} +{count:,}" for name, count in risen.items())
-        spoiled = (
-            f"{host} lost packets ({counts}), so the network may have set the rate. "
-            "Use a larger instance or NIC, or more load hosts."
-        )
-        return Verdict("failed", "network", spoiled, Cause.LOST_PACKETS, [*notes, "spoiled"])
+    for instrument in INSTRUMENTS:
+        if spoiled := instrument.spoils(seen):
+            return replace(_held_back("failed", spoiled), notes=[*notes, "spoiled"])
 
-    limit, shown = find_limit(seen, device_saturated)
+    limit = find_limit(seen)
     if lacking := next((kind for kind in CLIENT_LIMITS if seen.outcome.errors.get(kind)), None):
         reason = explain(seen, lacking)
         verdict = Verdict("client-limited", "generator", reason, Cause.CLIENT_RESOURCES)
     elif seeks_peak:
-        verdict = _at_peak(seen, limit, shown)
+        verdict = _at_peak(seen, limit)
     else:
-        verdict = _at_rate(seen, metrics, limit, shown)
+        verdict = _at_rate(seen, metrics, limit)
     if fault := find_fault(seen, metrics, overloaded=verdict.status == "overloaded"):
         return Verdict("failed", reason=fault.reason, cause=fault.cause, notes=notes)
 
@@ -68,47 +67,56 @@ def judge(
     return replace(verdict, notes=notes)
 
 
-def _at_peak(seen: Observation, limit: LimitedBy, shown: str) -> Verdict:
-    if limit in REMEDIES:
-        return _held_back("client-limited" if limit == "generator" else "ok", limit, shown)
-    if limit in SATURATED:
-        return Verdict("ok", limit)
+def find_limit(seen: Observation) -> Limit:
+    """A limit is named only where the evidence shows it."""
+    limits = [limit for role in ROLES for limit in role.limits(seen)]
+    limits += [limit for instrument in INSTRUMENTS for limit in instrument.limits(seen)]
+    limits.append(Limit(Rank.NONE, "unknown", how_busy(seen)))
+    return min(limits, key=lambda limit: (limit.rank, limit.name not in SATURATED))
+
+
+def _at_peak(seen: Observation, limit: Limit) -> Verdict:
+    if limit.remedy:
+        return _held_back("client-limited" if limit.name == "generator" else "ok", limit)
+    if limit.name in SATURATED:
+        return Verdict("ok", limit.name)
     if not seen.server:
         unseen = "the server's CPU is not watched, so nothing shows that it was saturated."
-        return Verdict("ok", limit, unseen, Cause.NOT_SATURATED)
+        return Verdict("ok", limit.name, unseen, Cause.NOT_SATURATED)
     if seen.job.scenario.service:
         remedy = "Your service, whose CPU is not watched, may be the limit."
     else:
         more = 4 * seen.job.load.connections
         remedy = f"Look for a rate limit in the server's config, or try --connections {more}."
-    return Verdict("ok", limit, f"nothing was saturated: {shown}. {remedy}", Cause.NOT_SATURATED)
+    reason = f"nothing was saturated: {limit.shown}. {remedy}"
+    return Verdict("ok", limit.name, reason, Cause.NOT_SATURATED)
 
 
-def _at_rate(
-    seen: Observation, metrics: Mapping[str, float | None], limit: LimitedBy, shown: str
-) -> Verdict:
+def _at_rate(seen: Observation, metrics: Mapping[str, float | None], limit: Limit) -> Verdict:
     if _kept_schedule(seen, metrics):
         # Either makes connections wait, which the latency would not explain by itself.
-        if limit == "cpu-quota":
-            return _held_back("ok", limit, shown)
-        if seen.listen_overflows:
-            return _held_back("ok", "listen-queue", overflowing(seen))
+        if limit.rank == Rank.QUOTA:
+            return _held_back("ok", limit)
+        if overflowing := ListenOverflows().overflowing(seen):
+            return _held_back("ok", overflowing)
         return Verdict("ok", "offered-rate")
     load, rate = seen.job.load, metrics["handshakes_per_s"] or 0
-    behind = f"{rate:,.0f} of the {load.offered_per_s:,.0f} offered a second were served: {shown}"
-    if limit == "generator":
-        return _held_back("client-limited", limit, behind)
-    if limit in REMEDIES:
-        return _held_back("overloaded", limit, behind)
-    if limit == "unknown" and load.connections < rate * _PROMPT_S:
-        reason = f"{behind}. All {load.connections:,} connections were in use: raise --connections."
+    served = f"{rate:,.0f} of the {load.offered_per_s:,.0f} offered a second were served"
+    limit = replace(limit, shown=f"{served}: {limit.shown}")
+    if limit.name == "generator":
+        return _held_back("client-limited", limit)
+    if limit.remedy:
+        return _held_back("overloaded", limit)
+    if limit.name == "unknown" and load.connections < rate * _PROMPT_S:
+        in_use = f"All {load.connections:,} connections were in use: raise --connections."
+        reason = f"{limit.shown}. {in_use}"
         return Verdict("client-limited", "generator", reason, Cause.CLIENT_RESOURCES)
-    return Verdict("overloaded", limit, f"{behind}. Offer less with --rate.", Cause.OVERLOADED)
+    reason = f"{limit.shown}. Offer less with --rate."
+    return Verdict("overloaded", limit.name, reason, Cause.OVERLOADED)
 
 
-def _held_back(status: Status, limit: LimitedBy, shown: str) -> Verdict:
-    cause, remedy = REMEDIES[limit]
-    return Verdict(status, limit, f"{shown}. {remedy}", cause)
+def _held_back(status: Status, limit: Limit) -> Verdict:
+    return Verdict(status, limit.name, f"{limit.shown}. {limit.remedy}", limit.cause)
 
 
 def _kept_schedule(seen: Observation, metrics: Mapping[str, float | None]) -> bool:

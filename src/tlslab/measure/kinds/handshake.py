@@ -1,182 +1,107 @@
-"""One timed trial, with its verdict and its evidence."""
+"""The runner of handshakes: a server under load from a generator."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from pathlib import Path
 
-from tlslab.adapters.generator import Job
-from tlslab.hosts.probe import Proof
-from tlslab.measure.evidence.attribution import (
-    WHOLE,
-    algorithms_of,
-    counted_performers,
-    is_partial,
-    lacks_keys,
-)
-from tlslab.measure.evidence.limits import BUSY
-from tlslab.measure.evidence.metrics import metrics_of
-from tlslab.measure.evidence.observation import Observation
-from tlslab.measure.evidence.verdict import judge
-from tlslab.measure.instruments.counter_files import DEVICE_BUSY
-from tlslab.measure.resources.probes import probe_of
-from tlslab.measure.resources.resources import Resources
+from tlslab.hosts.host import Host
+from tlslab.hosts.placement import Placement
+from tlslab.hosts.topology import Allocation
+from tlslab.measure.kinds.base import KindRunner
+from tlslab.measure.kinds.handshake_checks import check_programs_available, check_supported
+from tlslab.measure.kinds.handshake_preflight import preflight
+from tlslab.measure.kinds.handshake_trial import timed_trial
+from tlslab.measure.resources.allocation import allocate_on
+from tlslab.measure.resources.keys import server_keys
+from tlslab.measure.resources.placements import Placements
+from tlslab.measure.resources.resources import Resources, find_program, program_in, with_engine
+from tlslab.measure.resources.sources import program_parts
+from tlslab.measure.roles import SUPPORTING_ROLES
+from tlslab.measure.roles.base import SupportingRole
 from tlslab.measure.trial.context import TrialContext
-from tlslab.measure.trial.load import job_for, make_load
-from tlslab.model.causes import Cause
-from tlslab.model.scenario import Scenario
-from tlslab.model.trial import DISTURBED, LOWER_BOUND, MEASURED, Trial
-from tlslab.plan.planner import Step
-from tlslab.plan.search import holds_objective
-from tlslab.plan.window_length import LONGEST_S, needed_s, too_short
-
-#: A search needs only to tell one load from the next.
-CALIBRATION_S = 0.4
+from tlslab.model.cell import Cell
+from tlslab.model.kinds import HANDSHAKE
+from tlslab.model.stack import Stack
+from tlslab.model.trial import Load, Purpose, Trial
+from tlslab.plan.planner import StepCell
+from tlslab.plan.setup import Setup
 
 
-def timed_trial(context: TrialContext, step: Step, seed: int) -> Trial:
-    """Raises Refusal."""
-    assert step.load and step.preflight
-    cell, study = context.cell, context.setup.study
-    generator, engine = context.setup.generator(cell), context.setup.engine(cell)
-    load = step.load
-    if not study.connections:
-        load = load.model_copy(
-            update={"connections": min(load.connections, context.most_connections)}
-        )
-    with context.serving(load.connections) as roles:
-        job = job_for(context, load, seed)
-        if step.purpose == "calibration" and cell["rate"] == "peak":
-            job = replace(
-                job, duration_s=min(job.duration_s, max(CALIBRATION_S, generator.shortest_s))
-            )
-        seen = make_load(context, roles, job, generator, context.resources.generator_program)
+class HandshakeRunner(KindRunner):
+    name = HANDSHAKE
 
-    metrics = metrics_of(seen)
-    traced = step.preflight.performed_by
-    taken_on, key_server = algorithms_of(traced, engine.name), context.resources.key_server
-    proof = _proof(context.resources, seen, seen.counters, taken_on, metrics)
-    signing = (job.scenario.signature,)
-    key_proof = (
-        _proof(key_server, seen, seen.key_counters, signing, metrics) if key_server else Proof()
-    )
-    key_counters = {**seen.key_counters, **key_proof.counters}
-    seeks_peak, saturated = cell["rate"] == "peak", proof.saturated or key_proof.saturated
-    verdict = judge(seen, metrics, device_saturated=saturated, seeks_peak=seeks_peak)
-    # Under an overload on purpose, latency is only the length of the trial.
-    overloaded = seeks_peak and load.mode == "open"
-    negotiated = seen.outcome.negotiated or step.preflight.negotiated
-    if negotiated and seen.served:
-        negotiated = negotiated.model_copy(update={"resumed": seen.served.resumed})
-    trial = Trial(
-        cell=cell,
-        purpose=step.purpose,
-        status=verdict.status,
-        reason=verdict.reason,
-        cause=verdict.cause,
-        notes=[*verdict.notes, *engine.notes, *(key_server.engine.notes if key_server else ())],
-        limited_by=verdict.limited_by,
-        load=load.model_copy(
-            update={"latency_covers": None if overloaded else seen.outcome.latency_covers}
-        ),
-        metrics=metrics,
-        histograms={} if overloaded else dict(seen.outcome.histograms),
-        negotiated=negotiated,
-        performed_by=counted_performers(traced, job.scenario, engine.name, proof.shares),
-        counters={**seen.counters, **proof.counters}
-        | {f"key_server.{name.removeprefix('key_server.')}": n for name, n in key_counters.items()},
-        elapsed_s=seen.load_s,
-        evidence=_evidence(seen),
-    )
-    if trial.status in MEASURED and traced:
-        _judge_attribution(trial, engine.name, taken_on, job.scenario)
-    if trial.status in MEASURED and key_server:
-        _judge_key_engine(trial, key_server.engine.name, key_proof)
-    if cell["rate"] == "highest" and not holds_objective(trial, study):
-        trial.notes.append("misses-objective")
-    if cell["rate"] == "highest" and (step.from_bound or DISTURBED in trial.notes):
-        trial.notes.append(LOWER_BOUND)
-    if trial.cause == Cause.CLIENT_RESOURCES:
-        trial.metrics["handshakes_per_s"] = metrics["handshakes_per_s"] or None
-    elif step.purpose == "measurement" and (
-        trial.status in MEASURED or trial.cause == Cause.SHORT_WINDOW
-    ):
-        _judge_window(trial, job)
-    return trial
+    def check_supported(self, setup: Setup, cell: Cell) -> None:
+        check_supported(setup, cell)
+
+    def check_available(self, setup: Setup, cell: Cell, host: Host) -> None:
+        check_programs_available(setup, cell)
+        super().check_available(setup, cell, host)
+
+    def roles(self, setup: Setup, cell: Cell) -> list[SupportingRole]:
+        """A target is measured as it runs, with none."""
+        roles = SUPPORTING_ROLES.values() if setup.server(cell) else ()
+        return [role for role in roles if role.cores(setup, cell)]
+
+    def parts(self, setup: Setup, cell: Cell) -> list[str]:
+        return [part for one in setup.programs(cell) for part in program_parts(setup, one)]
+
+    def resources(
+        self, setup: Setup, cell: Cell, stack: Stack, placements: Placements
+    ) -> Resources:
+        server, engine, placement = setup.server(cell), setup.engine(cell), placements.server(cell)
+        allot = partial(self.allocation, setup, cell, placements)
+        forks = bool(server and server.forks_workers)
+        found = with_engine(setup, cell, stack, placement, allot, forks)
+        # No more threads than the server has on each host, as on one host: more would only idle.
+        most = setup.study.load_cores or len(found.allocation.server)
+        found.loaders = {
+            other: [core.cpus[0] for core in other.cores[-most:]] for other in placements.loads
+        } or {placement: list(found.allocation.load)}
+        if server and server.name in engine.programs:
+            found.server_program = program_in(stack, engine.programs[server.name], engine.name)
+        elif server:
+            found.server_program = find_program(found, stack, server.definition)
+
+        for role in self.roles(setup, cell):
+            where = placements.of_role(role.name, cell)
+            beside = found.allocation.supporting.get(role.name)
+            allot_own = partial(_allot_role, where, role.cores(setup, cell), beside)
+            found.supporting[role.name] = own = role.resources(setup, cell, stack, where, allot_own)
+            found.mounts += [mount for mount in own.mounts if mount not in found.mounts]
+
+        found.generator_program = find_program(found, stack, setup.generator(cell).definition)
+        return found
+
+    def make_keys(self, context: TrialContext, keyring: Path) -> None:
+        if not context.setup.study.target:
+            signature, chain = context.scenario.signature, context.cell.text("chain")
+            context.keys = server_keys(keyring, signature, chain, context.resources, context.stack)
+            for role in context.supporting:
+                role.arrange_keys(context)
+
+    def preflight(self, context: TrialContext) -> Trial:
+        return preflight(context)
+
+    def started(self, context: TrialContext, planned: StepCell) -> AbstractContextManager[object]:
+        return context.serving(_load(context, planned).connections)
+
+    def trial(self, context: TrialContext, planned: StepCell, purpose: Purpose, seed: int) -> Trial:
+        return timed_trial(context, replace(planned, load=_load(context, planned)), purpose, seed)
 
 
-def _judge_window(trial: Trial, job: Job) -> None:
-    wanted_s = needed_s(trial.cell, job.load, trial.metrics["handshakes_per_s"], job.duration_s)
-    if wanted_s > job.duration_s:
-        trial.status, trial.limited_by, trial.cause = "failed", "unknown", Cause.SHORT_WINDOW
-        trial.reason = too_short(job.duration_s, wanted_s)
-        if wanted_s <= LONGEST_S:
-            trial.notes.append("short-window")
+def _load(context: TrialContext, planned: StepCell) -> Load:
+    """Unless the user set them, no more connections than the server can hold."""
+    assert planned.load
+    if context.setup.study.connections:
+        return planned.load
+    connections = min(planned.load.connections, context.most_connections)
+    return planned.load.model_copy(update={"connections": connections})
 
 
-def _evidence(seen: Observation) -> dict[str, Any]:
-    layout = seen.layout
-    return {
-        "server_cpus": list(layout.server_cpus),
-        "server": seen.served and seen.served.model_dump(),
-        "generators": [
-            {"host": host, "cpus": list(cpus), **seen.outcome.raw[host]}
-            for host, cpus in layout.load_cpus.items()
-        ],
-        "drops": dict(seen.drops),
-        "behind": {
-            role: {"host": host, "cpus": list(cpus)}
-            for role, (host, cpus) in layout.supporting.items()
-        },
-        "edges": seen.edges_as_evidence(),
-    }
-
-
-def _proof(
-    resources: Resources,
-    seen: Observation,
-    counters: Counter[str],
-    algorithms: tuple[str, ...],
-    metrics: Mapping[str, float | None],
-) -> Proof:
-    """The least that the device's and the module's counters each vouch for."""
-    engine, signature = resources.engine, seen.job.scenario.signature
-    before, after = seen.snapshots(resources.placement.name)
-    # A resumed handshake has a key exchange, but no signature.
-    rate = metrics["handshakes_per_s"]
-    rate = metrics.get("full_handshakes_per_s", rate) if signature in algorithms else rate
-    due = (rate or 0) * (after.at_s - before.at_s)
-    proof = probe_of(engine).prove(before.files, after.files, due, algorithms, resources.options)
-    shares = dict(proof.shares) if due else {}
-    if engine.evidence.counter_files and seen.served:
-        for algorithm in algorithms:
-            if due := seen.served.handshakes - seen.served.resumed * (algorithm == signature):
-                counted = counters[algorithm] / due
-                shares[algorithm] = min(counted, shares.get(algorithm, counted))
-    saturated = proof.saturated or counters[DEVICE_BUSY] >= BUSY * seen.load_s * 1e6
-    return Proof(shares, proof.counters, saturated)
-
-
-def _judge_key_engine(trial: Trial, engine: str, proof: Proof) -> None:
-    share = min(proof.shares.values(), default=1.0)
-    if not share:
-        trial.status, trial.limited_by, trial.cause = "fallback", "unknown", Cause.NO_WORK
-        trial.reason = (
-            f"{engine}'s counters stood still in the key server, so software did its work. "
-            "Check its device with `tlslab doctor`."
-        )
-    elif share < WHOLE and "partial" not in trial.notes:
-        trial.notes.append("partial")
-
-
-def _judge_attribution(
-    trial: Trial, engine: str, taken_on: Sequence[str], scenario: Scenario
-) -> None:
-    if not algorithms_of(trial.performed_by, engine):
-        trial.status, trial.limited_by, trial.cause = "fallback", "unknown", Cause.NO_WORK
-        trial.reason = (
-            f"{engine}'s counters stood still while the server completed its handshakes, so "
-            "software did the work. Check its device with `tlslab doctor`."
-        )
-    elif is_partial(trial.performed_by, engine, taken_on) or lacks_keys(scenario, trial.counters):
-        trial.notes.append("partial")
+def _allot_role(
+    placement: Placement, cores: int, beside: tuple[int, ...] | None, nodes: Sequence[int]
+) -> Allocation:
+    """`beside` holds its CPUs on the server's host, unless it has a host of its own."""
+    return Allocation(beside or allocate_on(placement, cores, preferred_nodes=nodes).server, ())

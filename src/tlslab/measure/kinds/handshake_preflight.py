@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tlslab.adapters.generator import NO_CLIENT_CERTIFICATE
+from tlslab.adapters.generator import NO_CLIENT_CERTIFICATE, Job
 from tlslab.adapters.loading import generator_named
 from tlslab.hosts.process import last_words
 from tlslab.hosts.snapshot import account, take_snapshot
@@ -10,8 +10,9 @@ from tlslab.measure.evidence.attribution import algorithms_of, traced_performers
 from tlslab.measure.evidence.failures import OUTDATED_REMEDY, WRONG, refusal_for
 from tlslab.measure.evidence.faults import find_fault
 from tlslab.measure.evidence.metrics import metrics_of
-from tlslab.measure.evidence.observation import Observation
+from tlslab.measure.evidence.observation import SERVER, Observation
 from tlslab.measure.evidence.s_client import Witnessed, check_handshake
+from tlslab.measure.instruments.module_counters import ModuleCounters
 from tlslab.measure.trial.context import TrialContext
 from tlslab.measure.trial.load import job_for, make_load
 from tlslab.model.causes import Cause
@@ -28,24 +29,22 @@ _TARGET_RATE_PER_S, _TARGET_REQUESTS = 50.0, 3
 def preflight(context: TrialContext) -> Trial:
     """Raises Refusal."""
     setup, cell = context.setup, context.cell
-    scenario, engine = setup.scenario(cell), setup.engine(cell)
+    scenario, expected, engine = context.scenario, context.expected, setup.engine(cell)
     if setup.study.target:
         return _check_target(context)
 
     record = Trial(cell=cell, purpose="preflight", status="ok")
-    with context.serving(_LOAD.connections, traced=True) as roles:
+    with context.serving(_LOAD.connections, traced=True):
         context.await_server()
         witnessed = check_handshake(context, scenario)
         # The first handshake pays for start-up, so the split of CPU time begins after it.
         processes, start = (
-            context.processes(roles, context.placement),
+            context.processes(context.placement),
             len(context.launcher.events()),
         )
         before = take_snapshot(context.placement.host, processes, ())
         job = replace(job_for(context, _LOAD, 0), duration_s=_LOAD_S, warmup_s=0, max_warmup_s=0)
-        seen = make_load(
-            context, roles, job, generator_named("tlsload"), context.stack.program("tlsload")
-        )
+        seen = _with_tlsload(context, job)
         after = take_snapshot(context.placement.host, processes, ())
 
     # A starved host may fit no handshake into so short a window; the totals still tell.
@@ -55,9 +54,10 @@ def preflight(context: TrialContext) -> Trial:
     _take_down(record, witnessed, seen)
     trace = context.launcher.trace(start)
     if engine.library != OPENSSL:  # the tracer sees only OpenSSL, so the server counts for itself
-        trace.performed.update({(a, engine.name): seen.counters[a] for a in scenario.algorithms})
-    record.performed_by = traced_performers(trace, scenario, engine, setup.supplier(cell))
-    if unseen := set(scenario.algorithms) - {entry.algorithm for entry in record.performed_by}:
+        counters = ModuleCounters.of(seen, SERVER)
+        trace.performed.update({(a, engine.name): counters[a] for a in expected.purposes})
+    record.performed_by = traced_performers(trace, expected, engine, setup.supplier(cell))
+    if unseen := set(expected.purposes) - {entry.algorithm for entry in record.performed_by}:
         raise Refusal(
             "failed",
             f"the tracer did not see {' or '.join(sorted(unseen))} computed in the server, so "
@@ -67,10 +67,10 @@ def preflight(context: TrialContext) -> Trial:
     server = account(before, after, "server")
     total_ns = server.used * (after.at_s - before.at_s) * 1e9 if server else 0
     total_ns = total_ns and max(total_ns, trace.cpu_ns.total())
-    for operation in ("key-exchange", "signature"):
+    for operation in dict.fromkeys(expected.purposes.values()):
         known = total_ns and trace.cpu_ns[operation] and operation not in trace.paused
-        share = round(trace.cpu_ns[operation] / total_ns, 4) if known else None
-        record.metrics[f"{operation.replace('-', '_')}_cpu_share"] = share
+        fraction = round(trace.cpu_ns[operation] / total_ns, 4) if known else None
+        record.metrics[f"{operation.replace('-', '_')}_cpu_share"] = fraction
     record.evidence = {
         "traced": [[algorithm, by, count] for (algorithm, by), count in trace.performed.items()],
         "witnesses": sorted(trace.witnesses),
@@ -89,16 +89,23 @@ def preflight(context: TrialContext) -> Trial:
             f"{cell['server']} cannot pause a handshake, so each worker waits for {engine.name} "
             "one operation at a time. Use haproxy to see what the engine can do."
         )
-    _check_key_server(context, record)
+    for role in context.supporting:
+        role.check_preflight(context, record)
     return record
 
 
+def _with_tlsload(context: TrialContext, job: Job) -> Observation:
+    """Whatever the cell's generator is: only tlsload checks every part of a handshake."""
+    tlsload = generator_named("tlsload")
+    return make_load(context, job, tlsload, context.stack.program(tlsload.name))
+
+
 def _check_target(context: TrialContext) -> Trial:
-    """Failures of only some connections are left to the trials, which can tell their share."""
+    """Failures of only some connections are left to the trials, which can tell their fraction."""
     scenario, asked = context.setup.scenario(context.cell), context.cell["rate"]
     # A rate that was chosen to stay under the server's limit holds here too.
     rate = _TARGET_RATE_PER_S if isinstance(asked, str) else min(_TARGET_RATE_PER_S, float(asked))
-    with context.serving(0) as roles:
+    with context.serving(0):
         witnessed = check_handshake(context, scenario)
         job = replace(
             job_for(context, Load(mode="open", connections=1, offered_per_s=rate), 0),
@@ -110,9 +117,7 @@ def _check_target(context: TrialContext) -> Trial:
             max_warmup_s=0,
             arrivals="constant",
         )
-        seen = make_load(
-            context, roles, job, generator_named("tlsload"), context.stack.program("tlsload")
-        )
+        seen = _with_tlsload(context, job)
     errors = seen.outcome.errors
     if wrong := next((kind for kind in WRONG if errors.get(kind)), None):
         raise refusal_for(seen, wrong)
@@ -153,20 +158,3 @@ def _why_idle(context: TrialContext, blocked: bool) -> tuple[str, str]:
     said = last_words((context.folder / "server.log").read_text(errors="replace"))
     why = "It may lack these algorithms under this OpenSSL, or its device: see `tlslab doctor`."
     return why, said
-
-
-def _check_key_server(context: TrialContext, record: Trial) -> None:
-    """Its own trace shows whether the engine that it was given did the signing."""
-    if not (key_server := context.key_launcher) or not (
-        work := context.setup.key_cell(context.cell)
-    ):
-        return
-    scenario, engine = context.setup.scenario(context.cell), key_server.resources.engine
-    signers = traced_performers(key_server.trace(), scenario, engine, context.setup.supplier(work))
-    record.evidence["key_server"] = [signer.model_dump() for signer in signers]
-    if record.status == "ok" and not algorithms_of(signers, engine.name):
-        by = " and ".join(signer.engine for signer in signers) or "nothing that the tracer saw"
-        record.status, record.cause = "fallback", Cause.NO_WORK
-        record.reason = (
-            f"in the key server {by} did the signing, not {engine.name}. See `tlslab doctor`."
-        )

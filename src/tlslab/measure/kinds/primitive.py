@@ -2,32 +2,46 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from tlslab.adapters.generator import Count, GeneratorError, await_event, parsed
+from tlslab.hosts.cpus import cpu_list
 from tlslab.hosts.process import Process
 from tlslab.hosts.roles import running_roles
-from tlslab.hosts.runtime import Launch, cpu_list
+from tlslab.hosts.runtime import Launch
 from tlslab.measure.evidence.attribution import WHOLE, counter_of, credited
 from tlslab.measure.evidence.faults import left_cores
-from tlslab.measure.evidence.limits import BUSY, REMEDIES, disturbance, throttling
-from tlslab.measure.evidence.metrics import host_metrics, rounded
-from tlslab.measure.evidence.observation import Layout, Window
+from tlslab.measure.evidence.limits import BUSY
+from tlslab.measure.evidence.metrics import instrument_metrics, rounded
+from tlslab.measure.evidence.observation import SERVER, Layout, Window
 from tlslab.measure.evidence.verdict import host_notes
-from tlslab.measure.instruments.counter_files import DEVICE_BUSY
-from tlslab.measure.resources.probes import probe_of
+from tlslab.measure.instruments.cpu_time import disturbance
+from tlslab.measure.instruments.device_counters import DeviceCounters
+from tlslab.measure.instruments.module_counters import ModuleCounters
+from tlslab.measure.instruments.quota import Quota
+from tlslab.measure.kinds.base import KindRunner
+from tlslab.measure.resources.engine_checks import check_algorithms
+from tlslab.measure.resources.placements import Placements
+from tlslab.measure.resources.probes import taken_over
+from tlslab.measure.resources.resources import Resources, program_in, with_engine
 from tlslab.measure.trial.context import TrialContext
 from tlslab.measure.trial.launcher import stopped
 from tlslab.measure.trial.window import WindowReader
 from tlslab.model.catalogue import BASELINE
 from tlslab.model.causes import Cause
+from tlslab.model.cell import Cell
 from tlslab.model.engine import Engine
+from tlslab.model.kinds import PRIMITIVE
 from tlslab.model.refusal import Refusal
-from tlslab.model.trial import DISTURBED, LOWER_BOUND, LimitedBy, Performed, Trial
-from tlslab.plan.planner import Step
+from tlslab.model.stack import Stack
+from tlslab.model.trial import DISTURBED, LOWER_BOUND, Performed, Purpose, Trial
+from tlslab.plan.planner import StepCell
+from tlslab.plan.setup import Setup
 
+_TLSSPEED_PART = "aws-lc"
 _INTERVAL_S = 0.05
 #: The slowest operation, an SLH-DSA signature, takes seconds.
 _PATIENCE_S = 60.0
@@ -51,7 +65,38 @@ class _Result(BaseModel):
     histograms: dict[str, str | None] | None = None
 
 
-def preflight_primitive(context: TrialContext) -> Trial:
+class PrimitiveRunner(KindRunner):
+    name = PRIMITIVE
+
+    def check_supported(self, setup: Setup, cell: Cell) -> None:
+        check_algorithms(setup, cell)
+        engine = setup.engine(cell)
+        if engine.key_server:
+            why = f"{engine.name} only passes signing on. Time its key server's engine."
+            raise Refusal("unsupported", why)
+        if not (taken_over(setup, cell) and cell["operation"] in engine.operations):
+            raise Refusal("unsupported", f"{engine.name} has no {cell.subject} of its own.")
+
+    def parts(self, setup: Setup, cell: Cell) -> list[str]:
+        return [_TLSSPEED_PART]
+
+    def resources(
+        self, setup: Setup, cell: Cell, stack: Stack, placements: Placements
+    ) -> Resources:
+        allot = partial(self.allocation, setup, cell, placements)
+        forks = cell["workers"] == "processes"
+        found = with_engine(setup, cell, stack, placements.server(cell), allot, forks)
+        found.server_program = program_in(stack, "tlsspeed", _TLSSPEED_PART)
+        return found
+
+    def preflight(self, context: TrialContext) -> Trial:
+        return _preflight(context)
+
+    def trial(self, context: TrialContext, planned: StepCell, purpose: Purpose, seed: int) -> Trial:
+        return _timed_trial(context, planned, purpose)
+
+
+def _preflight(context: TrialContext) -> Trial:
     """A few checked operations under the tracer. Raises Refusal."""
     engine, launch = context.resources.engine, _launch(context, "--probe", traced=True)
     finished = context.placement.run(
@@ -65,14 +110,14 @@ def preflight_primitive(context: TrialContext) -> Trial:
         ) from None
     trace, counters = context.launcher.trace(), context.launcher.counters()
     by = credited(_name(engine, result), context.cell.text("algorithm"), engine, trace.witnesses)
-    shares = _counted_shares(context, result, counters) if by == engine.name else [0.0]
+    fractions = _counted_fractions(context, result, counters) if by == engine.name else [0.0]
     record = Trial(cell=context.cell, purpose="preflight", status="ok")
     record.evidence = {"served_by": result.served_by, "witnesses": sorted(trace.witnesses)}
-    _attribute(record, engine, min(shares, default=1.0))
+    _attribute(record, engine, min(fractions, default=1.0))
     return record
 
 
-def timed_primitive(context: TrialContext, step: Step) -> Trial:
+def _timed_trial(context: TrialContext, planned: StepCell, purpose: Purpose) -> Trial:
     """Raises Refusal."""
     cell, engine, study = context.cell, context.resources.engine, context.setup.study
     times = {"duration": study.duration_s, "interval": _INTERVAL_S}
@@ -80,9 +125,10 @@ def timed_primitive(context: TrialContext, step: Step) -> Trial:
     flags = [word for k, s in times.items() for word in (f"--{k}", f"{round(s * 1000)}ms")]
     launch = _launch(context, "--controlled", "--hold", *flags)
     layout = Layout(context.placement.name, context.resources.allocation.server, {})
-    with running_roles(context.stack) as roles:
-        process = roles.start(context.placement, "server", launch, context.folder / "tlsspeed.log")
-        window = WindowReader(context, roles, [context.placement], layout, with_counts=False)
+    with running_roles(context.stack) as context.running:
+        log = context.folder / "tlsspeed.log"
+        process = context.running.start(context.placement, SERVER, launch, log)
+        window = WindowReader(context, layout, with_counts=False)
         try:
             raw = _drive(process, window, study.warmup_s, study.duration_s)
             result = _accepted(parsed(_Result, raw))
@@ -90,40 +136,38 @@ def timed_primitive(context: TrialContext, step: Step) -> Trial:
             raise stopped(
                 "tlsspeed gave no result", process, "it stopped answering", Cause.SERVER_DIED
             ) from None
-        load_s, counters = window.elapsed_s, context.launcher.counters()
+        # tlsspeed counts from its start, before the instruments were first read.
+        seen, counters = window.finish(), context.launcher.counters()
 
-    seen = Window(layout, *window.edges)
     if not (result.window and result.window.operations_per_s and seen.server):
         reason = f"no operation ended inside the window. Give --duration {4 * study.duration_s:g}s."
         raise Refusal("failed", reason, Cause.SHORT_WINDOW)
     if fault := left_cores(seen):
         raise fault
-    rate, (before, after) = result.window.operations_per_s, seen.snapshots()
-    options = {**context.resources.options, "operation": cell.text("operation")}
-    done, algorithms = rate * (after.at_s - before.at_s), (cell.text("algorithm"),)
-    proof = probe_of(engine).prove(before.files, after.files, done, algorithms, options)
+    rate, algorithms = result.window.operations_per_s, (cell.text("algorithm"),)
+    proof = DeviceCounters.prove(
+        context.resources, seen, rate, algorithms, operation=cell.text("operation")
+    )
     metrics = rounded(
-        host_metrics(seen)
+        instrument_metrics(seen)
         | {
             "operations_per_s": rate,
             "bytes_per_s": result.window.bytes_per_s,
             "operation_cpu_us": seen.server.used / rate * 1e6,
         }
     )
-    limit: LimitedBy = (
-        "device" if proof.saturated or counters[DEVICE_BUSY] >= BUSY * load_s * 1e6 else "unknown"
-    )
+    limit = "device" if proof.saturated or ModuleCounters.show_full_device(seen) else "unknown"
     trial = Trial(
         cell=cell,
-        purpose=step.purpose,
+        purpose=purpose,
         status="ok",
         notes=[*host_notes(seen, metrics), *engine.notes],
         limited_by="server-cpu" if (seen.fullness("server") or 0) >= BUSY else limit,
-        load=step.load,
+        load=planned.load,
         metrics=metrics,
         histograms={name: text for name, text in (result.histograms or {}).items() if text},
         counters={**+counters, **proof.counters},
-        elapsed_s=load_s,
+        elapsed_s=seen.load_s,
         evidence={
             "server_cpus": list(layout.server_cpus),
             "tlsspeed": {k: v for k, v in raw.items() if k not in ("event", "histograms")},
@@ -131,9 +175,9 @@ def timed_primitive(context: TrialContext, step: Step) -> Trial:
         },
     )
     _judge_host(trial, seen)
-    shares = [*_counted_shares(context, result, counters), *proof.shares.values()]
-    shares.append(float(_name(engine, result) == engine.name))
-    _attribute(trial, engine, min(shares))
+    fractions = [*_counted_fractions(context, result, counters), *proof.shares.values()]
+    fractions.append(float(_name(engine, result) == engine.name))
+    _attribute(trial, engine, min(fractions))
     return trial
 
 
@@ -141,9 +185,9 @@ def _judge_host(trial: Trial, seen: Window) -> None:
     if taken := disturbance(seen, of_load=False):
         trial.reason, trial.cause = taken, Cause.DISTURBED
         trial.notes += [DISTURBED, LOWER_BOUND]
-    elif throttled := throttling(seen):
-        trial.cause, remedy = REMEDIES["cpu-quota"]
-        trial.limited_by, trial.reason = "cpu-quota", f"{throttled}. {remedy}"
+    elif quota := next(Quota().limits(seen), None):
+        trial.limited_by, trial.cause = quota.name, quota.cause
+        trial.reason = f"{quota.shown}. {quota.remedy}"
         trial.notes.append(LOWER_BOUND)
 
 
@@ -197,7 +241,9 @@ def _name(engine: Engine, result: _Result) -> str:
     return (names | {"default": BASELINE}).get(served_by, served_by)
 
 
-def _counted_shares(context: TrialContext, result: _Result, counters: Counter[str]) -> list[float]:
+def _counted_fractions(
+    context: TrialContext, result: _Result, counters: Counter[str]
+) -> list[float]:
     cell = context.cell
     name = counter_of(
         context.resources.engine, cell.text("algorithm"), cell.text("operation"), counters
@@ -206,15 +252,15 @@ def _counted_shares(context: TrialContext, result: _Result, counters: Counter[st
     return [min(1.0, counters[name] / done)] if name and done else []
 
 
-def _attribute(trial: Trial, engine: Engine, share: float) -> None:
+def _attribute(trial: Trial, engine: Engine, fraction: float) -> None:
     algorithm, operation = trial.cell.text("algorithm"), trial.cell.text("operation")
-    parts: Mapping[str, float] = {BASELINE: 1 - share} | {engine.name: share}
+    parts: Mapping[str, float] = {BASELINE: 1 - fraction} | {engine.name: fraction}
     trial.performed_by = [
         Performed(operation=operation, algorithm=algorithm, engine=by, share=round(part, 4))
         for by, part in sorted(parts.items(), key=lambda entry: -entry[1])
         if round(part, 4)
     ]
-    if not round(share, 4):
+    if not round(fraction, 4):
         outside_job = engine.asynchronous and not trial.cell["depth"]
         trial.status, trial.limited_by, trial.cause = "fallback", "unknown", Cause.NO_WORK
         trial.reason = f"{engine.name} left the work to software. " + (
@@ -222,5 +268,5 @@ def _attribute(trial: Trial, engine: Engine, share: float) -> None:
             if outside_job
             else "Check its device with `tlslab doctor`."
         )
-    elif share < WHOLE:
+    elif fraction < WHOLE:
         trial.notes.append("partial")

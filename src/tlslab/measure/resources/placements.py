@@ -1,16 +1,16 @@
 """The hosts of a run: this machine alone, or a lab's servers and load hosts."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from tlslab.hosts.placement import Placement
 from tlslab.hosts.remote_placement import RemotePlacement
 from tlslab.hosts.ssh import HostKeyError, HostLostError
 from tlslab.hosts.together import together
+from tlslab.measure.evidence.observation import LOAD, SERVER
 from tlslab.model.cell import Cell
 from tlslab.model.errors import TlslabError
-from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.lab import load_lab
 from tlslab.plan.setup import Setup
 
@@ -23,8 +23,8 @@ class Placements:
     loads: Sequence[Placement] = ()
     #: Of all the hosts together.
     price_per_hour: float | None = None
-    #: With none, a key server runs beside its server.
-    key_server: Placement | None = None
+    #: The hosts that a lab gives to supporting roles. Any other runs beside its server.
+    by_role: Mapping[str, Placement] = field(default_factory=dict)
 
     @classmethod
     def local(cls, runtime: str = "auto", price_per_hour: float | None = None) -> "Placements":
@@ -37,7 +37,7 @@ class Placements:
 
     @property
     def others(self) -> list[Placement]:
-        return [*self.loads, *filter(None, [self.key_server])]
+        return [*self.loads, *self.by_role.values()]
 
     @property
     def core_counts(self) -> dict[str, int]:
@@ -46,9 +46,12 @@ class Placements:
     def server(self, cell: Cell) -> Placement:
         return self.servers[cell.text("host")]
 
+    def of_role(self, role: str, cell: Cell) -> Placement:
+        return self.by_role.get(role) or self.server(cell)
+
     def of(self, cell: Cell) -> list[Placement]:
         """Those that take part in the cell's trials."""
-        return [self.server(cell), *(self.others if cell.kind == HANDSHAKE else ())]
+        return [self.server(cell), *(self.others if cell.declared.is_loaded else ())]
 
 
 @contextlib.contextmanager
@@ -75,7 +78,11 @@ def open_placements(setup: Setup, runtime: str | None = None) -> Iterator[Placem
             {name: remote[name] for name in lab.named("server")},
             [remote[name] for name in lab.named("load")],
             study.price_per_hour or lab.hourly_price,
-            next((remote[name] for name in lab.named("key-server")), None),
+            {
+                host.role: remote[name]
+                for name, host in lab.hosts.items()
+                if host.role not in (SERVER, LOAD)
+            },
         )
     finally:
         together(RemotePlacement.close, remote.values())

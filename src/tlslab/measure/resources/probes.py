@@ -9,7 +9,6 @@ from tlslab.model.algorithms import GROUPS
 from tlslab.model.cell import Cell
 from tlslab.model.engine import Engine
 from tlslab.model.errors import InputError
-from tlslab.model.kinds import HANDSHAKE
 from tlslab.plan.setup import Setup
 
 
@@ -20,7 +19,7 @@ def probe_of(engine: Engine) -> Probe:
 def taken_over(setup: Setup, cell: Cell) -> tuple[str, ...]:
     """The cell's algorithms that its engine declares, under the cell's options."""
     engine = setup.engine(cell)
-    hybrid = cell.kind == HANDSHAKE and bool(GROUPS[setup.scenario(cell).group].parts)
+    hybrid = "scenario" in cell.factors and bool(GROUPS[setup.scenario(cell).group].parts)
     barred = engine.not_in_hybrids if hybrid else ()
     declared = tuple(
         a for a in setup.algorithms(cell) if a in engine.takes_over and a not in barred

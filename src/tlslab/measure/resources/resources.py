@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from tlslab.adapters.openssl import LoadedModule
@@ -11,9 +10,7 @@ from tlslab.hosts.placement import Placement
 from tlslab.hosts.probe import Access
 from tlslab.hosts.runtime import Mount
 from tlslab.hosts.topology import Allocation
-from tlslab.measure.evidence.observation import KEY_SERVER
-from tlslab.measure.kinds.support import allocate_on, allocation
-from tlslab.measure.resources.placements import Placements
+from tlslab.measure.evidence.observation import SERVER
 from tlslab.measure.resources.probes import probe_of, taken_over
 from tlslab.measure.resources.sources import (
     installed_program,
@@ -23,7 +20,6 @@ from tlslab.measure.resources.sources import (
 )
 from tlslab.model.cell import Cell
 from tlslab.model.engine import Engine, fill
-from tlslab.model.kinds import PRIMITIVE
 from tlslab.model.programs import ProgramDefinition
 from tlslab.model.quantities import FactorValue
 from tlslab.model.refusal import Refusal
@@ -50,60 +46,19 @@ class Resources:
     client_modules: list[LoadedModule] = field(default_factory=list)
     #: The user's own programs and modules.
     mounts: list[Mount] = field(default_factory=list)
-    key_server: "Resources | None" = None
+    #: Those of each supporting role, by its name.
+    supporting: dict[str, "Resources"] = field(default_factory=dict)
 
-    def cpus_on(self, placement: Placement) -> Sequence[int]:
-        if placement is self.placement:
-            return self.allocation.cpus
-        if self.key_server and placement is self.key_server.placement:
-            return self.key_server.allocation.server
-        return self.loaders.get(placement, ())
+    @property
+    def by_role(self) -> dict[str, "Resources"]:
+        return {SERVER: self, **self.supporting}
 
-
-def find_resources(setup: Setup, cell: Cell, stack: Stack, placements: Placements) -> Resources:
-    """Raises Refusal when the stack or the host lacks something."""
-    placement, allot = placements.server(cell), partial(allocation, setup, cell, placements)
-    if cell.kind == PRIMITIVE:
-        resources = _with_engine(
-            setup, cell, stack, placement, allot, cell["workers"] == "processes"
-        )
-        resources.server_program = _program(stack, "tlsspeed", "aws-lc")
-        return resources
-
-    server, engine = setup.server(cell), setup.engine(cell)
-    resources = _with_engine(
-        setup, cell, stack, placement, allot, bool(server and server.forks_workers)
-    )
-    given = resources.allocation
-    # No more threads than the server has on each host, as on one host: more would only idle.
-    most = setup.study.load_cores or len(given.server)
-    loaders = {other: [core.cpus[0] for core in other.cores[-most:]] for other in placements.loads}
-    resources.loaders = loaders or {placement: list(given.load)}
-    if server and server.name in engine.programs:
-        resources.server_program = _program(stack, engine.programs[server.name], engine.name)
-    elif server:
-        resources.server_program = _find(resources, stack, server.definition)
-
-    if engine.key_server and (key_cell := setup.key_cell(cell)):
-
-        def allot_keys(nodes: Sequence[int]) -> Allocation:
-            if not placements.key_server:
-                return Allocation(given.supporting[KEY_SERVER], ())
-            own = allocate_on(placements.key_server, key_cell.cores, preferred_nodes=nodes)
-            return Allocation(own.server, ())
-
-        key_server = _with_engine(
-            setup, key_cell, stack, placements.key_server or placement, allot_keys, False
-        )
-        key_server.server_program = _program(stack, engine.key_server.program, engine.name)
-        resources.key_server = key_server
-        resources.mounts += [mount for mount in key_server.mounts if mount not in resources.mounts]
-
-    resources.generator_program = _find(resources, stack, setup.generator(cell).definition)
-    return resources
+    def cpus_on(self, placement: Placement) -> set[int]:
+        here = (one for one in self.by_role.values() if one.placement is placement)
+        return set(self.loaders.get(placement, ())).union(*(one.allocation.cpus for one in here))
 
 
-def _find(resources: Resources, stack: Stack, program: ProgramDefinition) -> str:
+def find_program(resources: Resources, stack: Stack, program: ProgramDefinition) -> str:
     if not program.path and program.program_name in stack.manifest.programs:
         return stack.program(program.program_name)
     if installed := installed_program(program):
@@ -113,7 +68,7 @@ def _find(resources: Resources, stack: Stack, program: ProgramDefinition) -> str
     raise Refusal("unavailable", missing_program(program))
 
 
-def _with_engine(
+def with_engine(
     setup: Setup,
     cell: Cell,
     stack: Stack,
@@ -157,7 +112,7 @@ def _with_engine(
     return resources
 
 
-def _program(stack: Stack, name: str, engine: str) -> str:
+def program_in(stack: Stack, name: str, engine: str) -> str:
     if name not in stack.manifest.programs:
         remedy = f"Use one from `tlslab build --engine {engine}`."
         raise Refusal("unavailable", f"the stack does not hold {name}. {remedy}")

@@ -1,28 +1,31 @@
-"""A freshly started server, with the roles behind it and the launches of its trial."""
+"""One cell's part of a step: a freshly started server, its other roles, and their launches."""
 
 import contextlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from tlslab.adapters.generator import Invocation
 from tlslab.adapters.openssl import LoadedModule, openssl_config
-from tlslab.adapters.server import KEYS_FOLDER, Server, ServerCounts, Serving
+from tlslab.adapters.server import Server, ServerCounts
 from tlslab.hosts.claims import name_service_files
 from tlslab.hosts.placement import Placement
 from tlslab.hosts.process import Finished, Process
 from tlslab.hosts.roles import RoleProcesses, running_roles, supervised
-from tlslab.hosts.runtime import Launch, Mount, Runtime
-from tlslab.measure.evidence.observation import BACKEND, KEY_SERVER
+from tlslab.hosts.runtime import Mount, Runtime
+from tlslab.hosts.sockets import is_this_machine
+from tlslab.measure.evidence.expected import Expected
+from tlslab.measure.evidence.observation import SERVER
 from tlslab.measure.resources.resources import Resources
-from tlslab.measure.roles.backend import START_PATIENCE_S, start_backend, start_key_server
+from tlslab.measure.roles import SUPPORTING_ROLES
+from tlslab.measure.roles.base import START_PATIENCE_S, SupportingRole, Wiring
+from tlslab.measure.roles.server import ServerRole
 from tlslab.measure.trial.launcher import Launcher, stopped, write_config
 from tlslab.model.causes import Cause
 from tlslab.model.cell import Cell
-from tlslab.model.engine import fill
 from tlslab.model.refusal import Refusal
+from tlslab.model.scenario import Scenario
 from tlslab.model.stack import Stack
 from tlslab.plan.setup import Setup
 
@@ -38,10 +41,11 @@ class TrialContext:
     cell: Cell
     resources: Resources
     stack: Stack
-    #: The folder of the keys that the server may see.
-    keys: Path | None
     folder: Path
-    key_server_keys: Path | None = None
+    #: The folder of the keys that the server may see, and that of each other role with keys.
+    keys: Path | None = None
+    role_keys: dict[str, Path] = field(default_factory=dict)
+    running: RoleProcesses = field(init=False)
     target: str = ""
     _server: Process | None = None
     _connections: int = 0
@@ -61,18 +65,41 @@ class TrialContext:
         return self.placement.runtime
 
     @cached_property
-    def launcher(self) -> Launcher:
-        """The server's."""
-        named = self.setup.user_address and not self.setup.study.lab
-        mounts = [Mount(path, str(path)) for path in name_service_files()] if named else []
-        return Launcher(self.resources, self.stack, self.folder, self.keys, mounts)
+    def scenario(self) -> Scenario:
+        return self.setup.scenario(self.cell)
 
     @cached_property
-    def key_launcher(self) -> Launcher | None:
-        if not self.resources.key_server:
-            return None
-        folder = self.folder / KEY_SERVER
-        return Launcher(self.resources.key_server, self.stack, folder, self.key_server_keys)
+    def expected(self) -> Expected:
+        return Expected.of(self.scenario)
+
+    @cached_property
+    def is_beside_target(self) -> bool:
+        target = self.setup.study.target
+        return bool(target and is_this_machine(target))
+
+    @property
+    def supporting(self) -> list[SupportingRole]:
+        return [SUPPORTING_ROLES[name] for name in self.resources.supporting]
+
+    @property
+    def placements(self) -> list[Placement]:
+        """Those of all its roles."""
+        own = (resources.placement for resources in self.resources.by_role.values())
+        return list(dict.fromkeys([*own, *self.resources.loaders]))
+
+    @cached_property
+    def launchers(self) -> dict[str, Launcher]:
+        """The server's, and each supporting role's."""
+        named = self.setup.user_address and not self.setup.study.lab
+        mounts = [Mount(path, str(path)) for path in name_service_files()] if named else []
+        return {SERVER: Launcher(self.resources, self.stack, self.folder, self.keys, mounts)} | {
+            name: Launcher(resources, self.stack, self.folder / name, self.role_keys.get(name))
+            for name, resources in self.resources.supporting.items()
+        }
+
+    @property
+    def launcher(self) -> Launcher:
+        return self.launchers[SERVER]
 
     @property
     def most_connections(self) -> int:
@@ -89,11 +116,34 @@ class TrialContext:
     @contextlib.contextmanager
     def serving(self, connections: int, *, traced: bool = False) -> Iterator[RoleProcesses]:
         """Starts the server, without waiting for it. Raises Refusal from here on."""
-        with running_roles(self.stack) as roles:
-            self.target = self.setup.study.target or ""
+        with running_roles(self.stack) as self.running:
+            self.target, self._connections = self.setup.study.target or "", connections
             if not self.target:
-                self._start_server(roles, connections, traced)
-            yield roles
+                # A connection may linger in the server while its client has opened the next.
+                connections += max(connections // 4, min(256, self._room - connections))
+                body = b"x" * (self.scenario.response_bytes or 0) or b"ok"
+                wiring = Wiring(connections, traced, body, self.scenario.service)
+                for role in self.supporting:
+                    self.launchers[role.name].folder.mkdir()
+                    role.start(self, wiring)
+                self._server = ServerRole().start(self, wiring)
+            yield self.running
+
+    def start(
+        self,
+        role: str,
+        command: Sequence[str],
+        environment: Mapping[str, str] | None = None,
+        mounts: Sequence[Mount] = (),
+    ) -> Process:
+        """Starts the role's program on its cores. It ends with the trial."""
+        launcher = self.launchers[role]
+        launch = launcher.on_engine(supervised(command), environment or {})
+        launch = replace(launch, mounts=[*launch.mounts, *mounts])
+        log = launcher.folder / "server.log"
+        process = self.running.start(launcher.placement, role, launch, log)
+        process.send("start")
+        return process
 
     def await_server(self) -> ServerCounts | None:
         deadline = time.monotonic() + START_PATIENCE_S
@@ -119,89 +169,21 @@ class TrialContext:
         launch = self.launcher.plain([self.stack.program("openssl"), *arguments], config)
         return self.placement.run(self.stack, launch, self.setup.study.timeout_s + 10)
 
-    def start_generator(
-        self,
-        roles: RoleProcesses,
-        placement: Placement,
-        invocation: Invocation,
-        cpus: Sequence[int],
-    ) -> Process:
-        """It gets a folder of its own, and of the keys only the certificate to pin."""
-        folder = self.folder / "load" / placement.name
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, text in invocation.files.items():
-            (folder / name).write_bytes(text.encode())
-        environment = dict(invocation.environment)
-        if invocation.openssl:
-            config = openssl_config(self.resources.client_modules, tls=invocation.openssl)
-            environment |= write_config(folder, "openssl.cnf", config)
-        mounts = list(self.launcher.mounts)
-        if self.keys:
-            mounts.append(Mount(self.keys / "leaf.pem", f"{KEYS_FOLDER}/leaf.pem"))
-        launcher = Launcher(self.resources, self.stack, folder, None, mounts)
-        launch = launcher.plain(invocation.command, environment, cpus)
-        return roles.start(placement, "load", launch, folder / "load.log")
-
-    def processes(self, roles: RoleProcesses, placement: Placement) -> dict[str, list[int]]:
-        """Those of each role on `placement`, once a server has forked all its workers."""
-        found, server = roles.processes(placement), self.setup.server(self.cell)
-        given = self.resources.allocation
-        forking = server and server.forks_workers and len(given.server) > 1
-        forking = forking or len(given.supporting.get(BACKEND, ())) > 1
-        for _ in range(_MOST_SCANS if forking and placement is self.placement else 0):
+    def processes(self, placement: Placement) -> dict[str, list[int]]:
+        """Those of each role on `placement`, once all have forked their workers."""
+        found, server = self.running.processes(placement), self.setup.server(self.cell)
+        forks = {role.name: role.forks_workers for role in self.supporting}
+        forks[SERVER] = bool(server and server.forks_workers)
+        forking = any(
+            forks[name] and own.placement is placement and len(own.allocation.server) > 1
+            for name, own in self.resources.by_role.items()
+        )
+        for _ in range(_MOST_SCANS if forking else 0):
             time.sleep(_SCAN_PAUSE_S)
-            earlier, found = found, roles.processes(placement)
+            earlier, found = found, self.running.processes(placement)
             if earlier == found:
                 break
         return found
-
-    def _start_server(self, roles: RoleProcesses, connections: int, traced: bool) -> None:
-        scenario = self.setup.scenario(self.cell)
-        # A connection may linger in the server while its client has opened the next.
-        self._connections = connections
-        connections += max(connections // 4, min(256, self._room - connections))
-        body = b"x" * scenario.response_bytes if scenario.response_bytes else b"ok"
-        backend, variables = scenario.service, {}
-        if cpus := self.resources.allocation.supporting.get(BACKEND):
-            backend = start_backend(roles, self.launcher, cpus, body, connections)
-        elif scenario.response_bytes and not backend:
-            (self.folder / "body").write_bytes(body)
-        if self.key_launcher:
-            variables = start_key_server(roles, self.key_launcher, self.resources, traced=traced)
-        # Unless told otherwise, a server makes two tickets a handshake, also if it sends none.
-        tls = {"NumTickets": "1" if scenario.resumed else "0"}
-        environment = self.launcher.engine_environment(traced=traced, tls=tls, variables=variables)
-        launch = self._server_launch(connections, backend, environment)
-        self._server = roles.start(self.placement, "server", launch, self.folder / "server.log")
-        self._server.send("start")
-
-    def _server_launch(
-        self, connections: int, backend: str | None, environment: Mapping[str, str]
-    ) -> Launch:
-        engine, resources = self.resources.engine, self.resources
-        server, options = self.server, resources.options
-        serving = Serving(
-            scenario=self.setup.scenario(self.cell),
-            address=self.placement.address,
-            port=self.placement.free_port(),
-            cpus=resources.allocation.server,
-            max_connections=connections,
-            asynchronous=engine.asynchronous and server.can_pause,
-            options=options,
-            engine_lines=[fill(line, options) for line in engine.server_lines.get(server.name, ())],
-            environment=[*environment, *resources.access.environment],
-            backend=backend,
-        )
-        self.target = f"{serving.address}:{serving.port}"
-        if server.config:
-            own = self.setup.template(self.cell)
-            (self.folder / server.config).write_text(
-                server.config_text(serving, own),
-                encoding="utf-8",
-            )
-        command = server.command(resources.server_program, serving)
-        launch = self.launcher.on_engine(supervised(command), environment)
-        return replace(launch, mounts=[*launch.mounts, *server.mounts(self.folder)])
 
     def _counts(self) -> ServerCounts:
         server = self.server

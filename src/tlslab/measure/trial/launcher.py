@@ -12,7 +12,7 @@ from tlslab.hosts.placement import Placement
 from tlslab.hosts.process import Process, last_words
 from tlslab.hosts.runtime import Launch, Mount
 from tlslab.measure.evidence.attribution import Trace
-from tlslab.measure.instruments.counter_files import sum_counters
+from tlslab.measure.instruments.module_counters import sum_counters
 from tlslab.measure.resources.resources import Resources
 from tlslab.model.causes import Cause
 from tlslab.model.engine import fill

@@ -1,7 +1,6 @@
-"""Loading a context's server from every load host at once, and reading the window's edges."""
+"""Loading a server from every load host at once, and reading the window's edges."""
 
 import threading
-from collections import Counter
 from dataclasses import replace
 from functools import partial
 
@@ -10,10 +9,10 @@ from tlslab.adapters.server import KEYS_FOLDER, TRIAL_FOLDER, ServerCounts
 from tlslab.hosts.claims import LOOPBACK
 from tlslab.hosts.placement import Placement
 from tlslab.hosts.process import Process, last_words
-from tlslab.hosts.roles import RoleProcesses
-from tlslab.hosts.sockets import free_ports, is_this_machine, listen_overflows
+from tlslab.hosts.sockets import free_ports
 from tlslab.hosts.together import together
-from tlslab.measure.evidence.observation import KEY_SERVER, Layout, Observation
+from tlslab.measure.evidence.observation import Layout, Observation
+from tlslab.measure.roles.generator import GeneratorRole
 from tlslab.measure.trial.context import TrialContext
 from tlslab.measure.trial.load_split import join_outcomes, split_job
 from tlslab.measure.trial.steady import is_steady
@@ -29,7 +28,7 @@ def job_for(context: TrialContext, load: Load, seed: int) -> Job:
     """The whole load of a timed trial, before it is split among hosts."""
     study, generator = context.setup.study, context.setup.generator(context.cell)
     return Job(
-        scenario=context.setup.scenario(context.cell),
+        scenario=context.scenario,
         target=context.target,
         foreign=bool(study.target) or context.placement.address != LOOPBACK,
         certificate=f"{KEYS_FOLDER}/leaf.pem" if context.keys else None,
@@ -50,7 +49,7 @@ def job_for(context: TrialContext, load: Load, seed: int) -> Job:
 
 def _needs_secrecy(context: TrialContext) -> bool:
     """Whether connections carry anything of the user's beyond one host. Cheap keys hide nothing."""
-    scenario = context.setup.scenario(context.cell)
+    scenario = context.scenario
     own = (
         scenario.service or scenario.path != "/" or context.setup.template(context.cell) is not None
     )
@@ -58,59 +57,31 @@ def _needs_secrecy(context: TrialContext) -> bool:
     return bool(context.setup.study.target or (own and travels))
 
 
-def make_load(
-    context: TrialContext, roles: RoleProcesses, job: Job, generator: Generator, program: str
-) -> Observation:
+def make_load(context: TrialContext, job: Job, generator: Generator, program: str) -> Observation:
     """Raises Refusal, or HostLostError."""
-    loaders = {placement.name: placement for placement in context.resources.loaders}
-    jobs = split_job(
-        job, {placement.name: cpus for placement, cpus in context.resources.loaders.items()}
+    resources = context.resources
+    loaders = {placement.name: placement for placement in resources.loaders}
+    jobs = split_job(job, {placement.name: cpus for placement, cpus in resources.loaders.items()})
+    layout = Layout(
+        context.placement.name,
+        resources.allocation.server,
+        {host: jobs[host].cpus for host in jobs},
+        {k: (own.placement.name, own.allocation.server) for k, own in resources.supporting.items()},
+        context.is_beside_target,
     )
-    given, key_server = context.resources.allocation, context.key_launcher
-    placements = [context.placement, *(loaders[host] for host in jobs)]
-    supporting = {role: (context.placement.name, cpus) for role, cpus in given.supporting.items()}
-    if key_server:
-        placements.append(key_server.placement)
-        supporting[KEY_SERVER] = (key_server.placement.name, key_server.resources.allocation.server)
-    placements = list(dict.fromkeys(placements))
-    load_cpus = {host: jobs[host].cpus for host in jobs}
-    target = context.setup.study.target
-    beside_target = bool(target and is_this_machine(target))
-    layout = Layout(context.placement.name, given.server, load_cpus, supporting, beside_target)
-
-    def key_counters() -> Counter[str]:
-        return key_server.counters() if key_server else Counter()
 
     def start(host: str) -> Process:
         invocation = generator.invocation(program, jobs[host])
-        return context.start_generator(roles, loaders[host], invocation, jobs[host].cpus)
+        return GeneratorRole().start(context, loaders[host], invocation, jobs[host].cpus)
 
     processes = dict(zip(jobs, together(start, jobs), strict=True))
-    drops_first = together(lambda placement: Counter(placement.drops()), placements)
-    served_first, counters_first = context.await_server(), context.launcher.counters()
-    key_counters_first, overflows_first = key_counters(), listen_overflows(context.placement.host)
-    window = WindowReader(
-        context, roles, placements, layout, with_counts=not generator.counts_window
-    )
-    outcomes = _drive_all(context, generator, jobs, processes, window)
-    load_s = window.elapsed_s
-    overflows = listen_overflows(context.placement.host) - overflows_first
+    served_first = context.await_server()
+    reader = WindowReader(context, layout, with_counts=not generator.counts_window)
+    outcomes = _drive_all(context, generator, jobs, processes, reader)
+    window = reader.finish()
     outcomes = {h: _naming_lacks(o, context, loaders[h], jobs[h]) for h, o in outcomes.items()}
     served = _since(served_first, context.checked_counts())
-    drops_last = together(lambda placement: Counter(placement.drops()), placements)
-    risen = zip(placements, drops_first, drops_last, strict=True)
-    return Observation(
-        layout,
-        *window.edges,
-        job=job,
-        outcome=join_outcomes(outcomes),
-        served=served,
-        counters=context.launcher.counters() - counters_first,
-        key_counters=key_counters() - key_counters_first,
-        load_s=load_s,
-        listen_overflows=overflows if beside_target or not target else 0,
-        drops={placement.name: last - first for placement, first, last in risen if last - first},
-    )
+    return Observation(**vars(window), job=job, outcome=join_outcomes(outcomes), served=served)
 
 
 def _drive_all(

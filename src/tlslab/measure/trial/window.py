@@ -2,48 +2,46 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 
 from tlslab.hosts.placement import Placement
-from tlslab.hosts.quota import quota_files
-from tlslab.hosts.roles import RoleProcesses
 from tlslab.hosts.snapshot import Snapshot, take_snapshot
 from tlslab.hosts.together import together
-from tlslab.measure.evidence.observation import Layout, WindowSnapshot
+from tlslab.measure.evidence.observation import Layout, Window, WindowSnapshot
+from tlslab.measure.instruments import INSTRUMENTS
 from tlslab.measure.trial.context import TrialContext
 
 
 class WindowReader:
     """Load hosts meet here before each step. Messages set them going, never their clocks."""
 
-    def __init__(
-        self,
-        context: TrialContext,
-        roles: RoleProcesses,
-        placements: list[Placement],
-        layout: Layout,
-        *,
-        with_counts: bool,
-    ) -> None:
-        self._stage, self._roles, self._sites = context, roles, placements
-        self._layout, self._with_counts = layout, with_counts
+    def __init__(self, context: TrialContext, layout: Layout, *, with_counts: bool) -> None:
+        """Reads the instruments' counters, so it is made just before the load."""
+        self._context, self._layout, self._with_counts = context, layout, with_counts
+        self._placements = [one for one in context.placements if layout.takes_part(one.name)]
         self._meeting = threading.Barrier(max(1, len(layout.load_cpus)))
         self._processes: dict[Placement, dict[str, list[int]]] = {}
-        self._quotas: dict[Placement, list[str]] = {}
+        self._files: dict[Placement, list[str]] = {}
+        self._edges: list[WindowSnapshot] = []
+        self._first = self._counters()
         self._started_s = time.monotonic()
-        self.edges: list[WindowSnapshot] = []
 
-    @property
-    def elapsed_s(self) -> float:
-        """Since the load began."""
-        return time.monotonic() - self._started_s
+    def finish(self) -> Window:
+        """Once the load has ended."""
+        load_s, risen = time.monotonic() - self._started_s, {}
+        for name, last in self._counters().items():
+            rises = {source: last[source] - first for source, first in self._first[name].items()}
+            risen[name] = {source: rise for source, rise in rises.items() if rise}
+        before, after = self._edges
+        return Window(self._layout, before, after, load_s, risen)
 
     def begin(self) -> None:
         self._meeting.wait()
         self._started_s = time.monotonic()
 
     def find_processes(self) -> None:
-        self._once(self._find_processes)
+        self._once(lambda: together(self._find_on, self._placements))
 
     def open(self) -> None:
         self._once(self._read_edge)
@@ -54,36 +52,30 @@ class WindowReader:
     def abort(self) -> None:
         self._meeting.abort()
 
-    def _once(self, step: Callable[[], None]) -> None:
+    def _once(self, step: Callable[[], object]) -> None:
         if self._meeting.wait() == 0:
             step()
         self._meeting.wait()
 
-    def _find_processes(self) -> None:
-        together(self._find_on, self._sites)
+    def _counters(self) -> dict[str, Mapping[str, Counter[str]]]:
+        return {type(one).__name__: one.counters(self._context) for one in INSTRUMENTS}
 
     def _find_on(self, placement: Placement) -> None:
-        self._processes[placement] = found = self._stage.processes(self._roles, placement)
-        self._quotas[placement] = quota_files(
-            placement.host, (pids[-1] for pids in found.values() if pids)
-        )
-
-    def _read_edge(self) -> None:
-        served = self._stage.checked_counts() if self._with_counts else None
-        served_at_s = time.monotonic()
-        taken = zip(self._sites, together(self._snapshot, self._sites), strict=True)
-        snapshots = {placement.name: snapshot for placement, snapshot in taken}
-        self.edges.append(WindowSnapshot(snapshots, time.process_time(), served, served_at_s))
+        self._processes[placement] = found = self._context.processes(placement)
+        self._files[placement] = [
+            file for one in INSTRUMENTS for file in one.files(self._context, placement, found)
+        ]
 
     def _snapshot(self, placement: Placement) -> Snapshot:
-        engines = filter(None, (self._stage.resources, self._stage.resources.key_server))
-        files = [
-            file
-            for one in engines
-            if one.placement is placement
-            for file in one.access.counter_files
-        ]
-        cpus = self._layout.cpus_on(placement.name)
-        return take_snapshot(
-            placement.host, self._processes[placement], cpus, files, self._quotas[placement]
-        )
+        processes, cpus = self._processes[placement], self._layout.cpus_on(placement.name)
+        snapshot = take_snapshot(placement.host, processes, cpus, self._files[placement])
+        for instrument in INSTRUMENTS:
+            instrument.keep(snapshot)
+        return snapshot
+
+    def _read_edge(self) -> None:
+        served = self._context.checked_counts() if self._with_counts else None
+        served_at_s = time.monotonic()
+        taken = zip(self._placements, together(self._snapshot, self._placements), strict=True)
+        snapshots = {placement.name: snapshot for placement, snapshot in taken}
+        self._edges.append(WindowSnapshot(snapshots, time.process_time(), served, served_at_s))

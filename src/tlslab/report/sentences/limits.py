@@ -8,7 +8,7 @@ from tlslab.analysis.fits.curves import POINTS_NEEDED
 from tlslab.analysis.results import Result
 from tlslab.analysis.standing import Standing
 from tlslab.model.summary import CellSummary, Scaling
-from tlslab.model.trial import LimitedBy
+from tlslab.model.trial import ROLE_LABELS, LimitedBy
 from tlslab.report.sentences.names import on_cores, unit_of
 from tlslab.report.sentences.words import count, number, percent, percentage
 
@@ -40,7 +40,8 @@ def why_bound(result: Result) -> str:
     """Why its rate is only a lower bound."""
     if result.standing.disturbed:
         return "other programs took its cores"
-    return LIMITS[result.summary.limited_by]
+    limit = result.summary.limited_by
+    return f"the {ROLE_LABELS[limit]} was the limit" if limit in ROLE_LABELS else LIMITS[limit]
 
 
 def why_not_counted(standing: Standing) -> str:

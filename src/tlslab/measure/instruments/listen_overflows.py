@@ -1,0 +1,36 @@
+"""The connections that a full listen queue turned away, on the server's host."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tlslab.hosts.sockets import listen_overflows
+from tlslab.measure.evidence.limits import Limit, Rank, how_busy
+from tlslab.measure.evidence.observation import SERVER, Observation, Window
+from tlslab.measure.instruments.base import Instrument
+from tlslab.model.causes import Cause
+
+if TYPE_CHECKING:
+    from tlslab.measure.trial.context import TrialContext
+
+_REMEDY = "A dropped connection waits a second: raise the server's backlog and net.core.somaxconn."
+
+
+class ListenOverflows(Instrument):
+    def counters(self, context: TrialContext) -> dict[str, Counter[str]]:
+        if context.setup.study.target and not context.is_beside_target:
+            return {}
+        return {SERVER: Counter(overflows=listen_overflows(context.placement.host))}
+
+    def limits(self, seen: Observation) -> Iterator[Limit]:
+        if limit := self.overflowing(seen):
+            yield replace(limit, shown=f"{limit.shown}, while {how_busy(seen)}")
+
+    def overflowing(self, seen: Window) -> Limit | None:
+        if not (risen := self.risen(seen).get(SERVER)):
+            return None
+        shown = f"the server's listen queue overflowed {risen.total():,} times"
+        return Limit(Rank.QUEUE, "listen-queue", shown, Cause.LISTEN_QUEUE, _REMEDY)

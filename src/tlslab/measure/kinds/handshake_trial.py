@@ -1,0 +1,185 @@
+"""One timed trial, with its verdict and its evidence."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tlslab.adapters.generator import Job
+from tlslab.hosts.probe import Proof
+from tlslab.measure.evidence.attribution import (
+    WHOLE,
+    algorithms_of,
+    counted_performers,
+    is_partial,
+    skips_operations,
+)
+from tlslab.measure.evidence.expected import FULL, RESUMED, Expected
+from tlslab.measure.evidence.metrics import metrics_of
+from tlslab.measure.evidence.observation import SERVER, Observation
+from tlslab.measure.evidence.verdict import judge
+from tlslab.measure.instruments.device_counters import DeviceCounters
+from tlslab.measure.instruments.lost_packets import LostPackets
+from tlslab.measure.instruments.module_counters import ModuleCounters
+from tlslab.measure.trial.context import TrialContext
+from tlslab.measure.trial.load import job_for, make_load
+from tlslab.model.causes import Cause
+from tlslab.model.trial import DISTURBED, LOWER_BOUND, MEASURED, Purpose, Trial
+from tlslab.plan.planner import StepCell
+from tlslab.plan.search import holds_objective
+from tlslab.plan.window_length import LONGEST_S, needed_s, too_short
+
+#: A search needs only to tell one load from the next.
+CALIBRATION_S = 0.4
+
+
+def timed_trial(context: TrialContext, planned: StepCell, purpose: Purpose, seed: int) -> Trial:
+    """Loads a server that has been started. Raises Refusal."""
+    assert planned.load and planned.preflight
+    setup, cell, load, study = context.setup, context.cell, planned.load, context.setup.study
+    generator, engine = setup.generator(cell), setup.engine(cell)
+    job, seeks_peak = job_for(context, load, seed), cell["rate"] == "peak"
+    if purpose == "calibration" and seeks_peak:
+        job = replace(job, duration_s=min(job.duration_s, max(CALIBRATION_S, generator.shortest_s)))
+    seen = make_load(context, job, generator, context.resources.generator_program)
+
+    metrics, traced = metrics_of(seen), planned.preflight.performed_by
+    taken_on = {SERVER: algorithms_of(traced, engine.name)} | {
+        role.name: setup.algorithms(work)
+        for role in context.supporting
+        if (work := role.work(setup, cell))
+    }
+    proofs = {role: _proof(context, role, seen, own, metrics) for role, own in taken_on.items()}
+    seen = replace(seen, proofs=proofs)
+    verdict = judge(seen, metrics, seeks_peak=seeks_peak)
+    engine_notes = (note for own in context.resources.by_role.values() for note in own.engine.notes)
+    # Under an overload on purpose, latency is only the length of the trial.
+    overloaded = seeks_peak and load.mode == "open"
+    negotiated = seen.outcome.negotiated or planned.preflight.negotiated
+    if negotiated and seen.served:
+        negotiated = negotiated.model_copy(update={"resumed": seen.served.resumed})
+    trial = Trial(
+        cell=cell,
+        purpose=purpose,
+        status=verdict.status,
+        reason=verdict.reason,
+        cause=verdict.cause,
+        notes=[*verdict.notes, *engine_notes],
+        limited_by=verdict.limited_by,
+        load=load.model_copy(
+            update={"latency_covers": None if overloaded else seen.outcome.latency_covers}
+        ),
+        metrics=metrics,
+        histograms={} if overloaded else dict(seen.outcome.histograms),
+        negotiated=negotiated,
+        performed_by=counted_performers(
+            traced, context.expected, engine.name, proofs[SERVER].shares
+        ),
+        counters=_counters(seen),
+        elapsed_s=seen.load_s,
+        evidence=_evidence(seen),
+    )
+    if trial.status in MEASURED and traced:
+        _judge_attribution(trial, engine.name, taken_on[SERVER], context.expected)
+    for role in context.supporting:
+        if trial.status in MEASURED and role.name in proofs:
+            own = context.resources.supporting[role.name]
+            _judge_role_engine(trial, role.label, own.engine.name, proofs[role.name])
+    if cell["rate"] == "highest" and not holds_objective(trial, study):
+        trial.notes.append("misses-objective")
+    if cell["rate"] == "highest" and (planned.from_bound or DISTURBED in trial.notes):
+        trial.notes.append(LOWER_BOUND)
+    if trial.cause == Cause.CLIENT_RESOURCES:
+        trial.metrics["handshakes_per_s"] = metrics["handshakes_per_s"] or None
+    elif purpose == "measurement" and (
+        trial.status in MEASURED or trial.cause == Cause.SHORT_WINDOW
+    ):
+        _judge_window(trial, job)
+    return trial
+
+
+def _judge_window(trial: Trial, job: Job) -> None:
+    wanted_s = needed_s(trial.cell, job.load, trial.metrics["handshakes_per_s"], job.duration_s)
+    if wanted_s > job.duration_s:
+        trial.status, trial.limited_by, trial.cause = "failed", "unknown", Cause.SHORT_WINDOW
+        trial.reason = too_short(job.duration_s, wanted_s)
+        if wanted_s <= LONGEST_S:
+            trial.notes.append("short-window")
+
+
+def _evidence(seen: Observation) -> dict[str, Any]:
+    layout = seen.layout
+    return {
+        "server_cpus": list(layout.server_cpus),
+        "server": seen.served and seen.served.model_dump(),
+        "generators": [
+            {"host": host, "cpus": list(cpus), **seen.outcome.raw[host]}
+            for host, cpus in layout.load_cpus.items()
+        ],
+        "drops": dict(LostPackets.risen(seen)),
+        "behind": {
+            role: {"host": host, "cpus": list(cpus)}
+            for role, (host, cpus) in layout.supporting.items()
+        },
+        "edges": seen.edges_as_evidence(),
+    }
+
+
+def _counters(seen: Observation) -> dict[str, float]:
+    """A supporting role's stand behind its name."""
+    found: dict[str, float] = {}
+    for role, proof in seen.proofs.items():
+        prefix = "" if role == SERVER else f"{role.replace('-', '_')}."
+        own = {**ModuleCounters.of(seen, role), **proof.counters}
+        found |= {prefix + name.removeprefix(prefix): count for name, count in own.items()}
+    return found
+
+
+def _proof(
+    context: TrialContext,
+    role: str,
+    seen: Observation,
+    algorithms: tuple[str, ...],
+    metrics: Mapping[str, float | None],
+) -> Proof:
+    """The least that the device's and the module's counters each vouch for."""
+    resources, expected, served = context.resources.by_role[role], context.expected, seen.served
+    rate = metrics["handshakes_per_s"] or 0
+    full = metrics.get("full_handshakes_per_s", rate) or 0
+    rates = {FULL: full, RESUMED: rate - full}
+    due_per_s = min((expected.due(algorithm, rates) for algorithm in algorithms), default=rate)
+    proof = DeviceCounters.prove(resources, seen, due_per_s, algorithms)
+    fractions = dict(proof.shares) if due_per_s else {}
+    if resources.engine.evidence.counter_files and served:
+        handshakes = {FULL: served.handshakes - served.resumed, RESUMED: served.resumed}
+        for algorithm in algorithms:
+            if due := expected.due(algorithm, handshakes):
+                counted = ModuleCounters.of(seen, role)[algorithm] / due
+                fractions[algorithm] = min(counted, fractions.get(algorithm, counted))
+    return Proof(fractions, proof.counters, proof.saturated)
+
+
+def _judge_role_engine(trial: Trial, label: str, engine: str, proof: Proof) -> None:
+    fraction = min(proof.shares.values(), default=1.0)
+    if not fraction:
+        trial.status, trial.limited_by, trial.cause = "fallback", "unknown", Cause.NO_WORK
+        trial.reason = (
+            f"{engine}'s counters stood still in the {label}, so software did its work. "
+            "Check its device with `tlslab doctor`."
+        )
+    elif fraction < WHOLE and "partial" not in trial.notes:
+        trial.notes.append("partial")
+
+
+def _judge_attribution(
+    trial: Trial, engine: str, taken_on: Sequence[str], expected: Expected
+) -> None:
+    if not algorithms_of(trial.performed_by, engine):
+        trial.status, trial.limited_by, trial.cause = "fallback", "unknown", Cause.NO_WORK
+        trial.reason = (
+            f"{engine}'s counters stood still while the server completed its handshakes, so "
+            "software did the work. Check its device with `tlslab doctor`."
+        )
+    elif is_partial(trial.performed_by, engine, taken_on) or skips_operations(
+        expected, trial.counters
+    ):
+        trial.notes.append("partial")

@@ -1,0 +1,25 @@
+"""The configs and logs that a run keeps of its trials."""
+
+import re
+from pathlib import Path
+
+from tlslab.model.trial import MEASURED, Trial
+
+_KEPT = (".log", ".cfg", ".conf", ".cnf", ".lua", ".js")
+_MOST_LOG_BYTES = 1 << 20
+
+
+def keep_logs(folder: Path, run_folder: Path, trial: Trial) -> str:
+    """Keeps the configs of a cell's latest good trial, and everything of one that went wrong."""
+    words = [trial.cell.subject, *(str(trial.cell.factors.get(f, "")) for f in ("engine", "cores"))]
+    kept = Path("logs", re.sub(r"[^\w.+-]+", "-", "-".join([*words, trial.cell.id])))
+    if trial.status not in MEASURED:
+        kept /= f"trial-{trial.number}"
+    (run_folder / kept).mkdir(parents=True, exist_ok=True)
+    for path in folder.rglob("*"):
+        if path.suffix in _KEPT and path.is_file():
+            with path.open("rb") as file:
+                file.seek(max(0, path.stat().st_size - _MOST_LOG_BYTES))
+                copy = run_folder / kept / "-".join(path.relative_to(folder).parts)
+                copy.write_bytes(file.read())
+    return str(kept)
