@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 
 import tlslab
-from tlslab.comparing.samples import HIGHER_IS_BETTER, sample_run
+from tlslab.comparing.samples import higher_is_better, sample_run
 from tlslab.publishing.public_run import public_run
 
 #: The baseline is the median of so many recent runs, so that no one night sets the bar.
@@ -90,7 +90,7 @@ def choose_baseline(tonight: tlslab.Run, site: Path) -> tlslab.Run | None:
 def log_speeds(run: tlslab.Run) -> dict[str, float]:
     """For each planned cell that can give a verdict, a figure that is higher for a faster run."""
     return {
-        s.key: s.mean(s.headline) if HIGHER_IS_BETTER[s.headline] else -s.mean(s.headline)
+        s.key: s.mean(s.headline) if higher_is_better(s.headline) else -s.mean(s.headline)
         for s in sample_run(run).samples
         if s.planned and s.headline and s.trusted and not s.standing.failures
     }

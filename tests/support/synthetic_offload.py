@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from synthetic import GAP_S, Noise, scenario_named, synthetic_run, write_run
 
-from tlslab.model.algorithms import DEFAULT_SIZES_BYTES, SIZED
+from tlslab.model.algorithms import SIZED
 from tlslab.model.cell import Cell
 from tlslab.model.histogram import Histogram
 from tlslab.model.kinds import PRIMITIVE
@@ -74,7 +74,7 @@ def primitive_run(
     engines=("openssl", "ring", "aws-lc", "qat-provider"),
     cores=(1,),
     depths=(1, 64),
-    sizes=DEFAULT_SIZES_BYTES,
+    sizes=(32, 256, 2048, 16_384, 131_072, 1 << 20, 4 << 20),
     repeats=5,
     noise=0.3,
     duration_s=2.0,

@@ -8,16 +8,19 @@ from collections.abc import Sequence
 
 from tlslab.analysis.results import Result, grouped
 from tlslab.analysis.stacks import agree
-from tlslab.model.kinds import HANDSHAKE
+from tlslab.model.algorithms import PRIMITIVES
+from tlslab.model.notes import (
+    IMPORTED,
+    PARTIAL,
+    SYNTHETIC,
+)
 from tlslab.model.run import RunInfo
 from tlslab.model.summary import CpuSplit, Source
 from tlslab.model.trial import Performed
 
 _EXCHANGE, _SIGNATURE = "key-exchange", "signature"
-#: What a server does with each algorithm of a key exchange. With any other it signs.
-_OPERATIONS = {"X25519": ("keygen", "derive"), "ML-KEM-768": ("encapsulate",)}
 #: A figure stands in only for one that was come by in the same way.
-_ORIGINS = {"synthetic", "imported"}
+_ORIGINS = {SYNTHETIC, IMPORTED}
 
 
 def split_cpu(results: Sequence[Result], info: RunInfo) -> None:
@@ -25,7 +28,7 @@ def split_cpu(results: Sequence[Result], info: RunInfo) -> None:
     primitives = _Primitives(results, info)
     for result in results:
         total = result.summary.server_cpu_us
-        if result.cell.kind != HANDSHAKE or total is None or total.value <= 0:
+        if total is None or total.value <= 0:
             continue
         if not result.standing.counts:
             continue
@@ -39,8 +42,8 @@ def split_cpu(results: Sequence[Result], info: RunInfo) -> None:
 
 def _traced(result: Result, half: str, total_us: float) -> float | None:
     preflight = result.group.preflight
-    share = preflight.metrics.get(f"{half.replace('-', '_')}_cpu_share") if preflight else None
-    return None if share is None else share * total_us
+    fraction = preflight.metrics.get(f"{half.replace('-', '_')}_cpu_share") if preflight else None
+    return None if fraction is None else fraction * total_us
 
 
 def _split(
@@ -69,8 +72,8 @@ class _Primitives:
         usable = (
             result
             for result in results
-            if result.cell.kind != HANDSHAKE and result.capacity
-            if result.summary.operation_cpu_us and "partial" not in result.summary.notes
+            if not result.cell.declared.is_loaded and result.capacity
+            if result.summary.operation_cpu_us and PARTIAL not in result.summary.notes
         )
         self._timed = grouped(
             usable, lambda r: (r.cell.subject, r.cell.factors.get("engine"), r.cell["host"])
@@ -82,10 +85,12 @@ class _Primitives:
         if not self._timed:
             return None
         parts = [part for part in result.summary.performed_by if part.operation == half]
+        if any(part.algorithm not in PRIMITIVES for part in parts):
+            return None
         costs = [
             self._operation_us(result, part, operation)
             for part in parts
-            for operation in _OPERATIONS.get(part.algorithm, ("sign",))
+            for operation in PRIMITIVES[part.algorithm].server_operations
         ]
         known = [cost for cost in costs if cost is not None]
         if not known or len(known) < len(costs):

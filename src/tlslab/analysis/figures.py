@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean
+from typing import Any
 
 from tlslab.analysis.cells import CellTrials
 from tlslab.analysis.standing import Standing
@@ -11,30 +12,27 @@ from tlslab.model.algorithms import caveat_of
 from tlslab.model.cell import Cell
 from tlslab.model.engine import OPENSSL
 from tlslab.model.histogram import Histogram
-from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.metrics import (
-    BYTES,
     CHARGED,
-    CLIENT_CPU,
-    KEY_SERVER_CPU,
-    OPERATION_CPU,
-    OPERATIONS,
-    RATE,
-    SERVER_CPU,
+    HISTOGRAMS,
+    METRICS,
     TOTAL_CPU,
     combines_as,
 )
+from tlslab.model.notes import (
+    IMPORTED,
+    NOISY,
+    NOTES,
+    SYNTHETIC,
+)
 from tlslab.model.run import RunInfo
 from tlslab.model.summary import CellSummary, Estimate, Percentiles
-from tlslab.model.trial import DISTURBED, LOWER_BOUND, RETRIED, Load, Performed, Trial
-
-#: These have keys of their own in a cell's summary.
-HEADLINE = (RATE, SERVER_CPU, CLIENT_CPU, OPERATIONS, BYTES, OPERATION_CPU)
+from tlslab.model.trial import Load, Performed, Trial
 
 #: A cell is `noisy` when its rate is not known to within this share.
 NOISY_HALF_WIDTH = 0.15
-#: These describe one trial, so a cell has them only if half of its trials do.
-_PASSING_NOTES = ("noisy", "unsteady", "memory-growth")
+#: These metrics have keys of their own in a cell's summary.
+_OWN_KEYS = METRICS.keys() & CellSummary.model_fields
 
 
 def summarise_cell(group: CellTrials, standing: Standing, info: RunInfo) -> CellSummary:
@@ -42,7 +40,7 @@ def summarise_cell(group: CellTrials, standing: Standing, info: RunInfo) -> Cell
     witnesses = [*group.deciding, *filter(None, [preflight])]
     explaining = next((trial for trial in witnesses if trial.reason), None)
     figures = _figures(group, standing)
-    remote = figures.get(KEY_SERVER_CPU)
+    own_keys: dict[str, Any] = {name: figures.get(name) for name in _OWN_KEYS} | _latencies(used)
     summary = CellSummary(
         cell=group.cell,
         status=group.status,
@@ -57,24 +55,11 @@ def summarise_cell(group: CellTrials, standing: Standing, info: RunInfo) -> Cell
         trials_missing=_missing(group, info),
         trials_lost=len(group.lost),
         limited_by=Counter(t.limited_by for t in used).most_common(1)[0][0] if used else "unknown",
-        handshakes_per_s=figures.get(RATE),
-        server_cpu_us=figures.get(SERVER_CPU),
-        client_cpu_us=figures.get(CLIENT_CPU),
-        operations_per_s=figures.get(OPERATIONS),
-        bytes_per_s=figures.get(BYTES),
-        operation_cpu_us=figures.get(OPERATION_CPU),
-        total_cpu_us=group.estimate(TOTAL_CPU) if remote else figures.get(group.cell.declared.cpu),
-        charged_per_s=_figure(group, standing, CHARGED) if remote else None,
         load=_load(used),
-        latency_ms=_percentiles(used, "latency_us") or _percentiles(used, "latency_ns"),
-        full_latency_ms=_percentiles(used, "full_latency_us"),
-        resumed_latency_ms=_percentiles(used, "resumed_latency_us"),
-        request_ms=_percentiles(used, "request_us"),
-        wait_ms=_percentiles(used, "wait_us"),
-        service_ms=_percentiles(used, "service_us"),
         negotiated=next((trial.negotiated for trial in witnesses if trial.negotiated), None),
         performed_by=_performed(group.deciding) or (preflight.performed_by if preflight else []),
-        metrics={name: v for name, v in figures.items() if v and name not in HEADLINE},
+        metrics={name: v for name, v in figures.items() if v and name not in _OWN_KEYS},
+        **own_keys,
         counters=_counters(group.deciding),
         logs=explaining.logs if explaining else None,
     )
@@ -84,7 +69,12 @@ def summarise_cell(group: CellTrials, standing: Standing, info: RunInfo) -> Cell
 
 def _figures(group: CellTrials, standing: Standing) -> dict[str, Estimate | None]:
     names = dict.fromkeys(name for trial in group.used for name in trial.metrics)
-    figures = {name: _figure(group, standing, name) for name in names}
+    derived = (m.name for m in METRICS.values() if m.derive and m.name not in _OWN_KEYS)
+    figures = {name: _figure(group, standing, name) for name in (*names, *derived)}
+    if any(figures.get(metric.name) for metric in METRICS.values() if metric.charged):
+        figures |= {name: _figure(group, standing, name) for name in (TOTAL_CPU, CHARGED)}
+    else:
+        figures |= {TOTAL_CPU: figures.get(group.cell.declared.cpu), CHARGED: None}
     if group.cell["resumed"] and not figures.get("resumed_server_handshake_bytes"):
         # An older tlsload gives the mean over full and resumed handshakes, which is neither's size.
         for name in ("server_handshake_bytes", "client_handshake_bytes"):
@@ -102,8 +92,8 @@ def _figure(group: CellTrials, standing: Standing, metric: str) -> Estimate | No
 
 
 def _caveat(cell: Cell, info: RunInfo) -> str | None:
-    if cell.kind != HANDSHAKE:
-        return caveat_of([str(cell.factors.get("algorithm"))])
+    if "algorithm" in cell.factors:
+        return caveat_of([cell.text("algorithm")])
     scenario = info.scenarios.get(cell.subject)
     return scenario.whole_caveat if scenario else None
 
@@ -124,6 +114,7 @@ def _is_software(cell: Cell, info: RunInfo) -> bool | None:
     """An engine that pauses its caller is taken to offload, unless it says otherwise."""
     name = str(cell.factors.get("engine"))
     if name not in info.engines:
+        # An import describes no engine, and only the baseline's name is reserved.
         return True if name == OPENSSL else None
     engine = info.engines[name]
     stated = engine.get("software")
@@ -132,21 +123,19 @@ def _is_software(cell: Cell, info: RunInfo) -> bool | None:
 
 def _notes(group: CellTrials, standing: Standing, summary: CellSummary, origin: str) -> list[str]:
     timed = group.telling("measurement")
-    notes = {note for trial in (*group.telling("preflight"), *timed) for note in trial.notes}
-    notes -= {*_PASSING_NOTES, *RETRIED, LOWER_BOUND}
-    for note in _PASSING_NOTES:
-        if timed and 2 * sum(note in trial.notes for trial in timed) >= len(timed):
-            notes.add(note)
+    seen = {note for trial in (*group.telling("preflight"), *timed) for note in trial.notes}
+    notes = {note for note in seen if note not in NOTES or NOTES[note].from_trials == "any"}
+    for name in seen - notes:
+        having = sum(name in trial.notes for trial in timed)
+        if NOTES[name].from_trials == "half" and 2 * having >= len(timed) > 0:
+            notes.add(name)
+    if group.used:
+        for note in NOTES.values():
+            if note.from_standing and getattr(standing, note.from_standing):
+                notes.add(note.name)
     if summary.rate and (summary.rate.half_width or 0) > NOISY_HALF_WIDTH:
-        notes.add("noisy")
-    by_standing = {
-        LOWER_BOUND: standing.lower_bound,
-        DISTURBED: standing.disturbed,
-        "little-work": standing.little_work,
-        "failed-trials": bool(group.used and standing.failures),
-    }
-    notes.update(note for note, holds in by_standing.items() if holds)
-    if origin in ("imported", "synthetic"):
+        notes.add(NOISY)
+    if origin in (IMPORTED, SYNTHETIC):
         notes.add(origin)
     return sorted(notes)
 
@@ -159,7 +148,14 @@ def _load(trials: Sequence[Trial]) -> Load | None:
     return loads[-1].model_copy(update={"offered_per_s": fmean(offered) if offered else None})
 
 
-def _percentiles(trials: Sequence[Trial], name: str) -> Percentiles | None:
+def _latencies(trials: Sequence[Trial]) -> dict[str, Percentiles | None]:
+    found: dict[str, Percentiles | None] = {}
+    for name, (key, per_ms) in HISTOGRAMS.items():
+        found[key] = found.get(key) or _percentiles(trials, name, per_ms)
+    return found
+
+
+def _percentiles(trials: Sequence[Trial], name: str, per_ms: float) -> Percentiles | None:
     texts = [trial.histograms[name] for trial in trials if name in trial.histograms]
     if not texts:
         return None
@@ -169,7 +165,6 @@ def _percentiles(trials: Sequence[Trial], name: str) -> Percentiles | None:
         return None  # the damaged one may be the one that held the tail
     if merged.total == 0:
         return None
-    per_ms = 1e6 if name.endswith("_ns") else 1e3
     p50, p90, p99, p999, most = (at / per_ms for at in merged.percentiles((50, 90, 99, 99.9, 100)))
     tail = p999 if merged.total >= 1000 else None
     return Percentiles(p50=p50, p90=p90, p99=p99, p999=tail, max=most, samples=merged.total)

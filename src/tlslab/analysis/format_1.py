@@ -4,7 +4,6 @@ That format called a figure `ok` unless a check caught a fault. The stored line 
 """
 
 from tlslab.model.causes import Cause
-from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.trial import DISTURBED, LOWER_BOUND, MEASURED, SATURATED, Trial
 
 #: The kernel counts CPU time in ticks, so a full server can seem a little more than full.
@@ -21,9 +20,9 @@ def judged_again(trial: Trial) -> Trial:
         return trial
     trial = trial.model_copy(update={"notes": list(trial.notes)})
     # A target on the generator's own host was counted among the other programs.
-    if "cores" in trial.cell.factors and _share(trial, "other_load") > _HEAVY_OTHER_LOAD:
+    if "cores" in trial.cell.factors and _fraction(trial, "other_load") > _HEAVY_OTHER_LOAD:
         trial.notes.append(DISTURBED)
-    if trial.cell.kind == HANDSHAKE:
+    if trial.cell.declared.is_loaded:
         _judge_server(trial)
     elif _was_held_back(trial):
         trial.limited_by = "unknown"
@@ -51,9 +50,9 @@ def _was_held_back(trial: Trial) -> bool:
     """It waited for cores that were idle, as under a CPU quota."""
     if trial.limited_by != "server-cpu" or trial.metrics.get("server_busy_share") is None:
         return False
-    taken = sum(_share(trial, by) for by in ("server_busy", "steal", "softirq", "other_load"))
+    taken = sum(_fraction(trial, by) for by in ("server_busy", "steal", "softirq", "other_load"))
     return taken < _FULL and "shared-cores" not in trial.notes
 
 
-def _share(trial: Trial, name: str) -> float:
+def _fraction(trial: Trial, name: str) -> float:
     return trial.metrics.get(f"{name}_share") or 0.0

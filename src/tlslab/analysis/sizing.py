@@ -8,7 +8,6 @@ import numpy as np
 
 from tlslab.analysis.estimates import significant
 from tlslab.analysis.results import Result
-from tlslab.model.metrics import KEY_SERVER_CPU
 from tlslab.model.run import RunInfo
 from tlslab.model.summary import Estimate, Need, Sizing
 
@@ -38,7 +37,7 @@ def sizing_of(series: Sequence[Result], targets: Sequence[float], info: RunInfo)
     rate = best.summary.handshakes_per_s or Estimate(value=best.rate)
     host = info.hosts.get(best.cell.text("host"))
     price = host.price_per_hour if host else None
-    remote = best.summary.metrics.get(KEY_SERVER_CPU)
+    remote = best.summary.charged_cpu_us
     if remote and price is not None:
         # The key server's busy cores are priced like the server's own.
         price *= 1 + best.rate * remote.value / 1e6 / best.cores

@@ -11,6 +11,11 @@ from statistics import fmean
 from tlslab.analysis.cells import CellTrials
 from tlslab.model.causes import Cause
 from tlslab.model.factors import SERVICE
+from tlslab.model.notes import (
+    EMULATED,
+    LITTLE_WORK,
+    SHARED_CORES,
+)
 from tlslab.model.trial import DISTURBED, LOWER_BOUND, RETRIED, Trial
 
 #: An engine that did less of its work than this was not what was measured.
@@ -46,12 +51,14 @@ def standing_of(group: CellTrials) -> Standing:
     used = group.used
     notes = {note for trial in used for note in trial.notes}
     seeks_most = group.cell["rate"] in ("peak", "highest")
-    emulated, little_work = "emulated" in notes, _work_done(group) < LEAST_WORK
+    emulated = EMULATED in notes
+    # An import has the note, and none of the evidence that it rests on.
+    little_work = LITTLE_WORK in notes or _work_done(group) < LEAST_WORK
     return Standing(
         counts=bool(used) and not (emulated or little_work),
         lower_bound=seeks_most and 2 * sum(map(_is_bound, used)) > len(used),
         disturbed=DISTURBED in notes,
-        shared="shared-cores" in notes,
+        shared=SHARED_CORES in notes,
         failures=sum(map(_is_failure, group.trials)),
         emulated=emulated,
         little_work=little_work,
@@ -76,10 +83,10 @@ def _is_failure(trial: Trial) -> bool:
 
 
 def _work_done(group: CellTrials) -> float:
-    """The mean share that its engine did of the algorithms that it took on."""
+    """The mean fraction that its engine did of the algorithms that it took on."""
     engine = group.cell.factors.get("engine")
     telling = [trial for trial in group.used if trial.performed_by]
-    shares: Counter[str] = Counter()
+    fractions: Counter[str] = Counter()
     for trial in telling:
-        shares.update({p.algorithm: p.share for p in trial.performed_by if p.engine == engine})
-    return fmean(shares.values()) / len(telling) if shares else 1.0
+        fractions.update({p.algorithm: p.share for p in trial.performed_by if p.engine == engine})
+    return fmean(fractions.values()) / len(telling) if fractions else 1.0

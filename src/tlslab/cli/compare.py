@@ -56,7 +56,7 @@ def compare(
     """
     from tlslab.comparing.sides import compare_runs, compare_within
     from tlslab.publishing.public_run import public_run
-    from tlslab.report.formats.comparison import to_markdown
+    from tlslab.report.formats.comparison import to_json, to_markdown
 
     as_json = _is_chosen("--format", output, {"markdown": False, "md": False, "json": True})
     strict = _is_chosen("--fail-on", fail_on, {"regression": False, "inconclusive": True})
@@ -89,7 +89,7 @@ def compare(
             across_hosts=across_hosts,
         )
     if as_json:
-        typer.echo(comparison.model_dump_json(indent=1))
+        typer.echo(to_json(comparison))
     else:
         typer.echo(to_markdown(comparison), nl=False)
     if comparison.verdict in ("regression", "not-compared"):

@@ -4,15 +4,16 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from tlslab.comparing.result import Verdict
-from tlslab.comparing.samples import CPU_TIMES, P50, P99, Sample
-from tlslab.model.metrics import RATE
+from tlslab.comparing.result import Remark, Verdict
+from tlslab.comparing.samples import P50, P99, Sample
+from tlslab.model.metrics import RATE, combines_as
+from tlslab.model.notes import (
+    NOTES,
+)
 from tlslab.model.quantities import FactorValue
 
 #: Offered rates that differ by less than this share count as equal.
 _EQUAL_RATES = 0.005
-#: They are mentioned, and decide nothing.
-_TELLING_NOTES = ("shared-cores", "partial", "emulated", "memory-growth")
 
 Allowed = frozenset[Verdict]
 ANY: Allowed = frozenset(("regression", "improvement", "no-regression"))
@@ -32,7 +33,7 @@ class Pair:
     #: The metrics to show, each with the verdicts that it can support; any other becomes
     #: "inconclusive". None for one that is not judged.
     metrics: dict[str, Allowed | None] = field(default_factory=dict)
-    remarks: list[str] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
 
     @property
     def judgeable(self) -> bool:
@@ -68,7 +69,7 @@ def side_of(samples: list[Sample], factor: str, value: FactorValue) -> list[Samp
 def plan(old: Sample | None, new: Sample | None, *, across_hosts: bool) -> Pair:
     if old is None or new is None:
         lost = old is not None and old.planned and old.standing.counts
-        remark = f"Only the {'old' if new is None else 'new'} side has this cell."
+        remark = Remark("one-sided", {"side": "old" if new is None else "new"})
         return Pair(old, new, "inconclusive" if lost else "not-compared", lost, remarks=[remark])
     pair = Pair(old, new)
     if old.has_figures and new.has_figures:
@@ -76,7 +77,7 @@ def plan(old: Sample | None, new: Sample | None, *, across_hosts: bool) -> Pair:
         _plan_figures(pair, old, new)
     else:
         pair.settled = _without_figures(old, new)
-        pair.remarks += [new.cause.sentence] if new.cause else []
+        pair.remarks += [Remark("cause", {"cause": new.cause})] if new.cause else []
     if old.has_figures and new.standing.failures and not old.standing.failures:
         pair.settled = "regression"
     pair.lost = old.standing.counts and not new.standing.counts and pair.settled != "regression"
@@ -101,17 +102,17 @@ def _plan_figures(pair: Pair, old: Sample, new: Sample) -> None:
             allowed = _supported(metric, old, new) if pair.judgeable else frozenset()
             pair.metrics[metric] = allowed if judged else None
     pair.remarks += _doubts("old", old) + _doubts("new", new)
-    for note in _TELLING_NOTES:
-        if (note in old.notes) != (note in new.notes):
+    for note in NOTES:
+        if NOTES[note].compared and (note in old.notes) != (note in new.notes):
             side = "new" if note in new.notes else "old"
-            pair.remarks.append(f"Only the {side} side is noted {note}.")
+            pair.remarks.append(Remark("noted", {"side": side, "note": note}))
     if not old.standing.counts:
         pair.settled = "not-compared"
     elif pair.judgeable and (verdict := _by_overload(old, new)):
         pair.settled = verdict
     elif all(allowed is None for allowed in pair.metrics.values()):
         pair.settled = "not-compared"
-        pair.remarks.append("The two sides have no figure in common that can be judged.")
+        pair.remarks.append(Remark("nothing-in-common"))
 
 
 def _by_overload(old: Sample, new: Sample) -> Verdict | None:
@@ -138,13 +139,10 @@ def _wanted(pair: Pair, old: Sample, new: Sample) -> dict[str, bool]:
     if not (old.load and new.load and before and after):
         return wanted
     if not _equally_loaded(old, new):
-        remedy = "" if new.seeks_most else f" Measure both with `--rate {before:.0f}`."
-        pair.remarks.append(
-            f"Latency is not compared: {before:,.0f} a second were offered before, "
-            f"and {after:,.0f} now.{remedy}"
-        )
+        code = "unequal-peaks" if new.seeks_most else "unequal-rates"
+        pair.remarks.append(Remark(code, {"before": before, "after": after}))
     elif old.load.latency_covers != new.load.latency_covers:
-        pair.remarks.append("Latency is not compared: the two sides timed different things.")
+        pair.remarks.append(Remark("unlike-latencies"))
     else:
         # Under overload a queue grows for as long as the trial lasts.
         wanted |= {P50: False, P99: "overloaded" not in (old.outcome, new.outcome)}
@@ -152,7 +150,7 @@ def _wanted(pair: Pair, old: Sample, new: Sample) -> dict[str, bool]:
     fell_short = min(_served(old) / before, _served(new) / after) < 0.95
     if fell_short and (_equally_loaded(old, new) or old.outcome == new.outcome == "overloaded"):
         wanted[RATE] = True
-    elif new.at_share and not _equally_loaded(old, new):
+    elif new.at_fraction and not _equally_loaded(old, new):
         wanted[RATE] = False
     return wanted
 
@@ -172,7 +170,7 @@ def _equally_loaded(old: Sample, new: Sample) -> bool:
 def _supported(metric: str, old: Sample, new: Sample) -> Allowed:
     def is_bound(sample: Sample, other: Sample) -> bool:
         crowded = sample.standing.shared and not other.standing.shared
-        return sample.is_bound(metric) or (crowded and metric not in CPU_TIMES)
+        return sample.is_bound(metric) or (crowded and combines_as(metric) != "cost")
 
     allowed = ANY
     if is_bound(new, old):
@@ -184,24 +182,19 @@ def _supported(metric: str, old: Sample, new: Sample) -> Allowed:
     return allowed
 
 
-def _doubts(side: str, sample: Sample) -> list[str]:
-    standing, cause = sample.standing, f" {sample.cause.sentence}" if sample.cause else ""
-    doubts = []
+def _doubts(side: str, sample: Sample) -> list[Remark]:
+    standing, codes = sample.standing, []
     if standing.failures:
-        trials = "1 trial" if standing.failures == 1 else f"{standing.failures} trials"
-        doubts.append(f"The {side} side failed in {trials}.")
+        codes.append("failed-once" if standing.failures == 1 else "failed")
     if sample.overloads:
-        doubts.append(f"The {side} side was offered more than it could serve.")
+        codes.append("overloaded")
     if not standing.counts:
-        why = "was emulated" if standing.emulated else "did little of its work"
-        doubts.append(f"The {side} side's engine {why}, so its figures give no verdict.")
+        codes.append("emulated" if standing.emulated else "little-work")
     elif standing.disturbed:
-        doubts.append(
-            f"Other programs took the {side} side's cores, so its figures give no verdict. "
-            "Measure it again on a quiet host."
-        )
+        codes.append("disturbed")
     elif sample.outcome == "client-limited":
-        doubts.append(f"The {side} side is client-limited, so its rate is a lower bound.")
+        codes.append("client-limited")
     elif sample.is_bound(RATE):
-        doubts.append(f"The {side} side's rate is a lower bound.{cause}")
-    return doubts
+        codes.append("lower-bound-by-cause" if sample.cause else "lower-bound")
+    facts = {"side": side, "failures": standing.failures, "cause": sample.cause}
+    return [Remark(code, facts) for code in codes]

@@ -1,6 +1,7 @@
-"""What a comparison found. `tlslab compare --format json` prints these records."""
+"""What a comparison found. `tlslab compare --format json` prints these records, worded."""
 
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -17,6 +18,14 @@ VERDICTS: tuple[Verdict, ...] = (
     "no-regression",
     "not-compared",
 )
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Something to be said of a cell or of a comparison. report/ has a sentence for each code."""
+
+    code: str
+    facts: dict[str, Any] = field(default_factory=dict)
 
 
 class Change(BaseModel):
@@ -51,7 +60,7 @@ class CellComparison(BaseModel):
     #: A figure that could have given any verdict gave none, so sharper data would tell.
     too_noisy: bool = False
     changes: list[Change] = []
-    remarks: list[str] = []
+    remarks: list[Remark] = []
 
 
 class DriftUsed(BaseModel):
@@ -78,7 +87,7 @@ class Comparison(BaseModel):
     cells: list[CellComparison]
     drift: list[DriftUsed]
     differences: list[Difference]
-    caveats: list[str]
+    caveats: list[Remark]
 
     @property
     def lost(self) -> int:

@@ -14,12 +14,12 @@ from tlslab.model.cell import Cell
 from tlslab.model.folder import Run
 from tlslab.model.histogram import Histogram
 from tlslab.model.metrics import (
-    KEY_SERVER_CPU,
-    OPERATION_CPU,
-    OPERATIONS,
+    ERRORS,
+    METRICS,
     RATE,
-    SERVER_CPU,
     TOTAL_CPU,
+    charged_cpu_us,
+    combines_as,
     value_of,
 )
 from tlslab.model.run import HostFacts, RunInfo
@@ -28,17 +28,6 @@ from tlslab.model.trial import RETRIED, Load, Trial
 
 P50, P99 = "latency_p50_ms", "latency_p99_ms"
 _PERCENTILES = {P50: 50, P99: 99}
-#: Every figure that is compared.
-HIGHER_IS_BETTER = {
-    RATE: True,
-    OPERATIONS: True,
-    SERVER_CPU: False,
-    OPERATION_CPU: False,
-    TOTAL_CPU: False,
-    P50: False,
-    P99: False,
-}
-CPU_TIMES = (SERVER_CPU, OPERATION_CPU, TOTAL_CPU)
 
 #: What became of a cell. What its figures may be used for is its `Standing`.
 Outcome = Literal["served", "client-limited", "overloaded", "broken", "unmeasured"]
@@ -90,9 +79,9 @@ class Sample:
         return self.cell["rate"] in ("peak", "highest")
 
     @property
-    def at_share(self) -> bool:
+    def at_fraction(self) -> bool:
         """It was offered a share of its own peak."""
-        return _at_share(self.cell)
+        return _at_fraction(self.cell)
 
     @property
     def has_figures(self) -> bool:
@@ -105,7 +94,7 @@ class Sample:
 
     def is_bound(self, metric: str) -> bool:
         """The server may be better than this figure, and is no worse."""
-        if metric in CPU_TIMES:
+        if combines_as(metric) == "cost":
             return False
         # A target is never seen to be saturated, so what it serves a free client stands for it.
         return self.outcome == "client-limited" or (
@@ -126,7 +115,7 @@ class Sample:
 
     @property
     def cost(self) -> str:
-        """Its CPU time, on both sides where it has a key server."""
+        """Its CPU time, with that of the roles that it is charged for."""
         return TOTAL_CPU if TOTAL_CPU in self.logs else self.cell.declared.cpu
 
     def mean(self, metric: str) -> float:
@@ -137,6 +126,10 @@ class Sample:
 class SampledRun:
     info: RunInfo
     samples: list[Sample]
+
+
+def higher_is_better(metric: str) -> bool:
+    return metric not in _PERCENTILES and METRICS[metric].better == "higher"
 
 
 def sample_run(run: Run) -> SampledRun:
@@ -158,7 +151,7 @@ def _sample(group: CellTrials, info: RunInfo, planned: bool) -> Sample:
     }
     load = _load(group.used)
     outcome = _outcome(group)
-    is_found = cell["rate"] == "highest" or (_at_share(cell) and outcome == "served")
+    is_found = cell["rate"] == "highest" or (_at_fraction(cell) and outcome == "served")
     if is_found and RATE in logs:
         # One search or calibration set this rate, and the trials at it are not repeats of that.
         logs[RATE] = {0: fmean(logs[RATE].values())}
@@ -173,7 +166,7 @@ def _sample(group: CellTrials, info: RunInfo, planned: bool) -> Sample:
         planned=planned,
         is_target=bool(info.study.get("target")),
         overloads=sum(trial.status == "overloaded" for trial in group.telling("measurement")),
-        error_share=fmean(group.values("error_share") or [0]),
+        error_share=fmean(group.values(ERRORS) or [0]),
         fingerprint=info.hosts.get(cell.text("host"), HostFacts()).fingerprint,
         stack=stack.digest if stack else None,
         load=load,
@@ -182,7 +175,7 @@ def _sample(group: CellTrials, info: RunInfo, planned: bool) -> Sample:
     )
 
 
-def _at_share(cell: Cell) -> bool:
+def _at_fraction(cell: Cell) -> bool:
     return isinstance(cell["rate"], str) and cell["rate"] not in ("peak", "highest")
 
 
@@ -194,7 +187,7 @@ def _outcome(group: CellTrials) -> Outcome:
 
 
 def _figures(trial: Trial) -> Iterable[tuple[str, float | None]]:
-    remote = [TOTAL_CPU] if trial.metrics.get(KEY_SERVER_CPU) else []
+    remote = [TOTAL_CPU] if charged_cpu_us(trial) else []
     for metric in (trial.cell.declared.rate, trial.cell.declared.cpu, *remote):
         yield metric, value_of(trial, metric)
     # In a closed loop latency is only the connections divided by the rate.

@@ -3,12 +3,14 @@
 import shlex
 from collections.abc import Iterable, Sequence
 
+from tlslab.analysis.factors import factor_of
 from tlslab.analysis.ratios.conditions import between_runs, between_stacks, between_templates
 from tlslab.comparing.history import RUNS_NEEDED, Drift, drift_of, timelines
 from tlslab.comparing.pairs import match, plan, side_of
 from tlslab.comparing.result import (
     Comparison,
     DriftUsed,
+    Remark,
 )
 from tlslab.comparing.samples import Sample, SampledRun, sample_run
 from tlslab.comparing.statistics import (
@@ -17,8 +19,11 @@ from tlslab.comparing.statistics import (
 from tlslab.comparing.verdicts import Judge
 from tlslab.model.errors import InputError
 from tlslab.model.folder import Run
-from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.names import pick
+from tlslab.model.notes import (
+    IMPORTED,
+    SYNTHETIC,
+)
 from tlslab.model.quantities import FactorValue
 from tlslab.model.run import RunInfo
 
@@ -56,18 +61,11 @@ def compare_runs(
     comparison.differences = between_runs(old.info, new.info)
     comparison.caveats = _origin_caveats(old.info, new.info)
     if any(before.fingerprint != after.fingerprint for before, after in both):
-        caveat = "The hosts have different hardware, which may be the cause of any change."
-        if not across_hosts:
-            caveat += " Figures from different hardware are not judged without --across-hosts."
-        comparison.caveats.append(caveat)
+        comparison.caveats.append(Remark("other-hardware" if across_hosts else "hardware-unjudged"))
     if old.info.study.get("target") or new.info.study.get("target"):
-        comparison.caveats.append(
-            "A target was measured from outside: its hardware and software may differ unseen."
-        )
+        comparison.caveats.append(Remark("target"))
     if past and drift is None and any(used.source == "default" for used in comparison.drift):
-        comparison.caveats.append(
-            f"Drift is the default where the history has under {RUNS_NEEDED} runs on this hardware."
-        )
+        comparison.caveats.append(Remark("short-history", {"runs": RUNS_NEEDED}))
     return comparison
 
 
@@ -98,7 +96,7 @@ def compare_within(
         servers = {
             s.cell.text("server") for s in samples if s.cell["template"] == max(first, second)
         }
-        samples = [s for s in samples if s.cell.kind == HANDSHAKE and s.cell["server"] in servers]
+        samples = [s for s in samples if factor_of(s.cell, "server") in servers]
         comparison = _interleaved(samples, "template", first, second, threshold)
         comparison.factor = "template"
         comparison.differences = between_templates(run.info, sorted(servers), first, second)
@@ -162,9 +160,6 @@ class _Drifts:
         ]
 
 
-def _origin_caveats(*infos: RunInfo) -> list[str]:
-    sentences = {
-        "imported": "Imported figures: tlslab has no evidence of them or of their hardware.",
-        "synthetic": "Synthetic figures: nothing was measured.",
-    }
-    return [sentences[o] for o in sentences if any(info.origin == o for info in infos)]
+def _origin_caveats(*infos: RunInfo) -> list[Remark]:
+    origins = {info.origin for info in infos}
+    return [Remark(origin) for origin in (IMPORTED, SYNTHETIC) if origin in origins]

@@ -55,8 +55,8 @@ class Shift:
         return min(float(point) * math.sqrt(self.variance.value), 50.0)
 
 
-def stated_drift(share: float, metric: str) -> Variance:
-    return Variance((share * _MAGNIFIED.get(metric, 1.0)) ** 2)
+def stated_drift(fraction: float, metric: str) -> Variance:
+    return Variance((fraction * _MAGNIFIED.get(metric, 1.0)) ** 2)
 
 
 def spells(watched_s: float | None, metric: str, scatter: Variance | None = None) -> Variance:

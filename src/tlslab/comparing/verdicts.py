@@ -7,8 +7,8 @@ from statistics import fmean
 
 from tlslab.comparing.history import Drift
 from tlslab.comparing.pairs import ANY, Allowed, Pair
-from tlslab.comparing.result import VERDICTS, CellComparison, Change, Comparison, Verdict
-from tlslab.comparing.samples import HIGHER_IS_BETTER, Sample
+from tlslab.comparing.result import VERDICTS, CellComparison, Change, Comparison, Remark, Verdict
+from tlslab.comparing.samples import Sample, higher_is_better
 from tlslab.comparing.statistics import (
     Shift,
     Variance,
@@ -17,7 +17,7 @@ from tlslab.comparing.statistics import (
     spells,
     variance_of_mean,
 )
-from tlslab.model.metrics import OPERATIONS, RATE
+from tlslab.model.kinds import KINDS
 
 _Rounds = dict[int, float]
 #: From a metric and a host's fingerprint.
@@ -115,7 +115,7 @@ class Judge:
         )
         if cell.verdict != "regression" and any(self._is_held_back(pair, c) for c in changes):
             cell.verdict, cell.lost = "inconclusive", True
-            cell.remarks.append("Nothing shows that the new side can still serve the old rate.")
+            cell.remarks.append(Remark("rate-unconfirmed"))
         return cell
 
     def _is_held_back(self, pair: Pair, change: Change) -> bool:
@@ -123,17 +123,17 @@ class Judge:
         old, new, metric = pair.old, pair.new, change.metric
         if not (old and new and pair.comparable and old.standing.counts and new.trusted):
             return False
-        if not HIGHER_IS_BETTER[metric] or change.change >= -self._threshold:
+        if not higher_is_better(metric) or change.change >= -self._threshold:
             return False
         if new.is_bound(metric) and not old.is_bound(metric):
             return True
         # Two bounds, or shares of two peaks, scatter around each other: the fall must be sure.
-        return (new.is_bound(metric) or new.at_share) and change.high < 0
+        return (new.is_bound(metric) or new.at_fraction) and change.high < 0
 
     def _change(self, figure: _Figure, allowed: Allowed | None, *, borrow: bool = True) -> Change:
         shift = self._shift(figure, borrow)
         half = shift.half_width(max(self._family, 1))
-        is_rate = HIGHER_IS_BETTER[figure.metric]
+        is_rate = higher_is_better(figure.metric)
         gain = shift.value if is_rate else -shift.value
         # The threshold is a share of the old figure: of a rate lost, or of a time gained. At a
         # peak, CPU time is held to the rate that it costs, so that the two agree.
@@ -198,7 +198,8 @@ class Judge:
             if pair.metrics[figure.metric] == ANY and figure.at_peak
         ]
         # Handshakes and operations have no common mean, so the more numerous stand for the run.
-        members = max(([f for f in peaks if f.metric == m] for m in (RATE, OPERATIONS)), key=len)
+        rates = (kind.rate for kind in KINDS.values())
+        members = max(([f for f in peaks if f.metric == m] for m in rates), key=len)
         if len(members) < 2 or len({figure.fingerprint for figure in members}) > 1:
             return None
         old, new = _mean_rounds([f.old for f in members]), _mean_rounds([f.new for f in members])
@@ -206,7 +207,7 @@ class Judge:
 
 
 def _shown_as_bound(metric: str, sample: Sample) -> bool:
-    return HIGHER_IS_BETTER[metric] and (sample.standing.lower_bound or sample.is_bound(metric))
+    return higher_is_better(metric) and (sample.standing.lower_bound or sample.is_bound(metric))
 
 
 def _chances(pair: Pair) -> int:

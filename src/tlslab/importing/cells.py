@@ -10,12 +10,12 @@ from tlslab.importing.rows import headings
 from tlslab.importing.table import Row, Table
 from tlslab.model.cell import Cell
 from tlslab.model.errors import InputError
-from tlslab.model.factors import DEFAULTS
+from tlslab.model.factors import FACTORS
 
 MAX_CELLS = 2000
 MAX_FURTHER_FACTORS = 20
 #: Factors that mean something to tlslab, beside those that a column may set.
-_RESERVED = (*REQUIRED, *DEFAULTS, "algorithm", "operation", "size_bytes", "run")
+_RESERVED = (*REQUIRED, *FACTORS, "run")
 _LABEL_LETTERS = 60
 _NUMBERED = re.compile(r"(\D{0,20})\d+([.,]0+)?\.?")
 
@@ -117,5 +117,7 @@ def _refuse_repeats_across_headings(table: Table, rows: list[Row], cells: list[C
 
 
 def _listed(columns: list[str]) -> str:
-    titles = ", ".join(f"{column!r:.60}" for column in columns[:8]) + ", …" * (len(columns) > 8)
-    return f"the column{'s' * (len(columns) > 1)} {titles}"
+    titles = ", ".join(f"{column!r:.60}" for column in columns[:8]) + (
+        ", …" if len(columns) > 8 else ""
+    )
+    return f"the column{'s' if len(columns) > 1 else ''} {titles}"

@@ -3,18 +3,19 @@
 import re
 
 from tlslab.model.cell import OPTION
-from tlslab.model.factors import DEFAULTS
+from tlslab.model.factors import FACTORS
+from tlslab.model.kinds import HANDSHAKE
+from tlslab.model.metrics import RATE
 from tlslab.model.names import fold
 
-RATE = "handshakes_per_s"
 REQUIRED = ("scenario", "engine", "cores", RATE)
 SOURCE, STATUS, UNIT = "source", "status", "unit"
-#: tlslab's own factors. The two that are left out belong to primitives.
-FACTORS = tuple(name for name in DEFAULTS if name not in ("workers", "depth"))
+#: tlslab's own factors that a further column may set.
+_FURTHER = tuple(n for n, f in FACTORS.items() if HANDSHAKE in f.kinds and n not in REQUIRED)
 
 _SPELLINGS = {
     spelling: name
-    for name in (*REQUIRED, *FACTORS, SOURCE, STATUS, UNIT)
+    for name in (*REQUIRED, *_FURTHER, SOURCE, STATUS, UNIT)
     for spelling in (fold(name), fold(name).removesuffix("s"), fold(name) + "s")
 } | dict.fromkeys(("handshakess", "handshakessec", "handshakespersec", "handshakespersecond"), RATE)
 #: In a summary.csv, the factors come before `status`. Of the rest, these qualify the figure.
@@ -56,7 +57,7 @@ def is_known(name: str) -> bool:
 
 
 def is_factor(name: str) -> bool:
-    return name in FACTORS or bool(re.fullmatch(rf"{re.escape(OPTION)}[\w.-]{{1,100}}", name))
+    return name in _FURTHER or bool(re.fullmatch(rf"{re.escape(OPTION)}[\w.-]{{1,100}}", name))
 
 
 def numbers_rows(title: str) -> bool:

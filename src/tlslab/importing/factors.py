@@ -5,20 +5,20 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from pydantic import TypeAdapter, ValidationError
+
 from tlslab.importing.columns import is_factor
 from tlslab.importing.numbers import core_count
 from tlslab.importing.table import Row, Table
 from tlslab.model.catalogue import Catalogue
 from tlslab.model.cell import OPTION
-from tlslab.model.factors import BUILT_IN, DEFAULTS
+from tlslab.model.factors import DEFAULTS, FACTORS, UNKNOWN, Factor
 from tlslab.model.names import fold
-from tlslab.model.paths import data_root
 from tlslab.model.quantities import FactorValue, rate, share, size_bytes
 from tlslab.model.scenario import Scenario
 
 Pairs = tuple[tuple[str, FactorValue], ...]
 
-UNKNOWN = "unknown"
 MAX_NAME_LETTERS = 200
 #: What a file does not say of these is unknown, and not tlslab's default.
 _ALWAYS_STATED: dict[str, FactorValue] = dict.fromkeys(
@@ -40,20 +40,20 @@ class Factors:
             for scenario in scenarios
             for spelling in (scenario.name, *scenario.aliases)
         }
-        ours = {
-            "engine": [path.parent.name for path in data_root().glob("engines/*/engine.toml")],
-            "server": list(Catalogue().servers),
-            "generator": list(Catalogue().generators),
-            "backend": (BUILT_IN,),
+        shipped = Catalogue()
+        ours: dict[str, Iterable[str]] = {
+            "engine": shipped.engines,
+            "server": shipped.servers,
+            "generator": shipped.generators,
+            **{f.name: f.words for f in FACTORS.values() if isinstance(f.words, tuple) and f.words},
         }
-        self._spelled = {(column, name): name for column in ours for name in ours[column]}
+        self._spelled = {(c, name.casefold()): name for c in ours for name in ours[c]}
         self._spelled |= {(column, str(name)): str(name) for column, name in DEFAULTS.items()}
         self._read: dict[tuple[str | None, ...], Pairs] = {}
         self._readers: dict[str, Callable[[str], FactorValue]] = {
+            **{name: _reader(FACTORS[name]) for name in self.columns if _is_parsed(name)},
+            # Spreadsheets write these in more ways than a study does.
             "cores": core_count,
-            "threads_per_core": partial(_count, most=8),
-            "requests": partial(_count, most=100_000),
-            "template": partial(_count, most=100),
             "rate": lambda text: rate(_unmarked(text)),
             "response_bytes": lambda text: size_bytes(_unmarked(text)),
             "resumed": partial(_resumed, in_percent="%" in table.titles.get("resumed", "")),
@@ -97,11 +97,29 @@ class Factors:
             raise self._table.error(row, f"{column} is {text!r:.60}. {problem}") from None
 
 
-def _count(text: str, most: int) -> int:
-    match = re.fullmatch(r"(\d{1,9})([.,]00?)?", text)
-    if not match or not 1 <= int(match[1]) <= most:
-        raise ValueError(f"Write a whole number from 1 to {most}.")
-    return int(match[1])
+def _is_parsed(column: str) -> bool:
+    """Where tlslab has a choice of words, a file may have words of its own."""
+    factor = FACTORS.get(column)
+    if factor is None or factor.parser is str:
+        return False
+    return not (factor.words and isinstance(factor.default, str))
+
+
+def _reader(factor: Factor) -> Callable[[str], FactorValue]:
+    parser = TypeAdapter(factor.parser)
+
+    def read(text: str) -> FactorValue:
+        if factor.default is not None and text == str(factor.default):
+            return factor.default
+        try:
+            return factor.stored(parser.validate_python(re.sub(r"\.00?$", "", _unmarked(text))))
+        except ValidationError as error:
+            schema, problem = parser.json_schema(), error.errors()[0]["msg"]
+        if schema.get("type") == "integer" and {"minimum", "maximum"} <= schema.keys():
+            problem = f"Write a whole number from {schema['minimum']} to {schema['maximum']}"
+        raise ValueError(problem.removeprefix("Value error, ").removesuffix(".") + ".")
+
+    return read
 
 
 def _unmarked(text: str) -> str:

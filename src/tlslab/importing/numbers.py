@@ -4,8 +4,8 @@ import re
 import unicodedata
 from typing import Literal
 
-from tlslab.importing.columns import RATE
 from tlslab.importing.table import Row, Table
+from tlslab.model.metrics import RATE
 
 Decimal = Literal["point", "comma"]
 

@@ -3,10 +3,11 @@
 import re
 from bisect import bisect
 
-from tlslab.importing.columns import RATE, REQUIRED, STATUS, UNIT, is_factor, numbers_rows
+from tlslab.importing.columns import REQUIRED, STATUS, UNIT, is_factor, numbers_rows
 from tlslab.importing.table import Row, Table
 from tlslab.importing.units import refuse_units_in_prose, scale
 from tlslab.model.errors import InputError
+from tlslab.model.metrics import RATE
 from tlslab.model.names import fold
 from tlslab.model.trial import MEASURED, STATUSES
 
@@ -65,9 +66,10 @@ def measurements(table: Table) -> list[tuple[Row, float]]:
         raise InputError(f"{table.path} has no figure under {RATE}. Add a row for each.")
     _refuse_split_numbers(table, [row for row, _ in found])
     if left_out:
-        lines = ", ".join(map(str, left_out[:10])) + ", …" * (len(left_out) > 10)
+        lines = ", ".join(map(str, left_out[:10])) + (", …" if len(left_out) > 10 else "")
         table.notices.append(
-            f"Left out line{'s' * (len(left_out) > 1)} {lines}: no figure of a single measurement."
+            f"Left out line{'s' if len(left_out) > 1 else ''} {lines}: "
+            "no figure of a single measurement."
         )
     return found
 

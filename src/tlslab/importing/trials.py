@@ -5,20 +5,20 @@ from collections.abc import Iterable
 from typing import Any
 
 from tlslab.importing.cells import cells_of
-from tlslab.importing.columns import RATE, SOURCE
+from tlslab.importing.columns import SOURCE
 from tlslab.importing.factors import Factors
 from tlslab.importing.numbers import Decimal, read_rates
 from tlslab.importing.rows import measurements, status
 from tlslab.importing.table import Row, Table
 from tlslab.model.cell import Cell
-from tlslab.model.scenario import Scenario
-from tlslab.model.trial import DISTURBED, LIMITS, LOWER_BOUND, ROLE_LABELS, SATURATED, Trial
-
-#: The notes of a summary.csv that limit what its figure may be used for.
-_KEPT_NOTES = (
-    *(LOWER_BOUND, DISTURBED, "shared-cores"),
-    *("emulated", "synthetic", "added-delay", "partial"),
+from tlslab.model.metrics import RATE
+from tlslab.model.notes import (
+    IMPORTED,
+    NOTES,
 )
+from tlslab.model.scenario import Scenario
+from tlslab.model.trial import LIMITS, LOWER_BOUND, ROLE_LABELS, SATURATED, Trial
+
 _SOURCES_SHOWN = 20
 
 
@@ -53,7 +53,7 @@ def read_trials(
 
 
 def _verdict(table: Table, row: Row, cell: Cell) -> dict[str, Any]:
-    verdict: dict[str, Any] = {"status": status(table, row), "notes": ["imported"]}
+    verdict: dict[str, Any] = {"status": status(table, row), "notes": [IMPORTED]}
     if table.is_summary:
         notes = {*row["notes"].split(), row["origin"]}
         if row["limited_by"] in (*LIMITS, *ROLE_LABELS):
@@ -61,7 +61,7 @@ def _verdict(table: Table, row: Row, cell: Cell) -> dict[str, Any]:
         was_judged = row["origin"] == "measured" and cell["rate"] == "peak"
         if was_judged and row["limited_by"] not in SATURATED:
             notes.add(LOWER_BOUND)
-        verdict["notes"] += [note for note in _KEPT_NOTES if note in notes]
+        verdict["notes"] += [name for name in NOTES if name in notes and NOTES[name].limits_use]
     return verdict
 
 

@@ -3,9 +3,10 @@
 import re
 import unicodedata
 
-from tlslab.importing.columns import RATE, SOURCE, UNIT
+from tlslab.importing.columns import SOURCE, UNIT
 from tlslab.importing.table import Row, Table
 from tlslab.model.errors import InputError
+from tlslab.model.metrics import RATE
 
 _MULTIPLES = {None: 1.0, "k": 1e3, "thousand": 1e3, "1000": 1e3, "million": 1e6}
 _SECONDS = {

@@ -27,6 +27,24 @@ class Metric:
     #: For one that no trial stores: how it follows from a trial.
     derive: Callable[[Trial], float | None] | None = None
 
+    @property
+    def heading(self) -> str:
+        """Its label with its unit, for a column or an axis."""
+        if self.unit == "1/s":
+            return f"{self.label.removesuffix(' a second')}/s"
+        return self.label if self.unit in ("share", "") else f"{self.label} {self.unit}"
+
+
+#: A trial's histograms: the key of a cell's summary that each gives, and its units in 1 ms.
+HISTOGRAMS = {
+    "latency_us": ("latency_ms", 1e3),
+    "latency_ns": ("latency_ms", 1e6),
+    "full_latency_us": ("full_latency_ms", 1e3),
+    "resumed_latency_us": ("resumed_latency_ms", 1e3),
+    "request_us": ("request_ms", 1e3),
+    "wait_us": ("wait_ms", 1e3),
+    "service_us": ("service_ms", 1e3),
+}
 
 METRICS: dict[str, Metric] = {}
 

@@ -11,8 +11,9 @@ from pydantic import (
 )
 
 from tlslab.model.cell import Cell
-from tlslab.model.factors import DEFAULTS
+from tlslab.model.factors import FACTORS
 from tlslab.model.kinds import HANDSHAKE
+from tlslab.model.metrics import METRICS
 from tlslab.model.trial import MEASURED, LimitedBy, Load, Negotiated, Performed, Status
 
 #: A cell is "pending" when it was planned and the run ended before measuring it.
@@ -64,6 +65,12 @@ class Estimate(BaseModel):
         low, high = (None if end is None else end * factor for end in (self.low, self.high))
         return Estimate(value=self.value * factor, low=low, high=high, bound=self.bound)
 
+    def __add__(self, other: "Estimate") -> "Estimate":
+        """The two are taken to err together, which gives the widest interval."""
+        ends = (self.low, other.low), (self.high, other.high)
+        low, high = (None if a is None or b is None else a + b for a, b in ends)
+        return Estimate(value=self.value + other.value, low=low, high=high)
+
     def inverse(self) -> "Estimate":
         low, high = (1 / end if end else None for end in (self.high, self.low))
         bound: Bound | None = self.bound and ("upper" if self.bound == "lower" else "lower")
@@ -105,8 +112,10 @@ class OfCell(BaseModel):
         fields: dict[str, Any] = dump(self)
         fields.pop("cell", None)
         factors = self.cell.factors
-        defaults = DEFAULTS if self.cell.kind == HANDSHAKE else {}
-        leading = {name: defaults.get(name) for name in LEADING_FACTORS}
+        leading = {
+            name: FACTORS[name].default if self.cell.kind in FACTORS[name].kinds else None
+            for name in LEADING_FACTORS
+        }
         identity = {"id": self.cell.id, "kind": self.cell.kind, "factors": factors}
         return leading | factors | fields | identity
 
@@ -114,7 +123,7 @@ class OfCell(BaseModel):
     @classmethod
     def _gather(cls, data: Any) -> Any:
         if isinstance(data, dict) and "cell" not in data and "factors" in data:
-            cell = {"kind": data.get("kind", "handshake"), "factors": data["factors"]}
+            cell = {"kind": data.get("kind", HANDSHAKE), "factors": data["factors"]}
             return data | {"cell": cell}
         return data
 
@@ -185,7 +194,14 @@ class CellSummary(OfCell):
 
     @property
     def rate(self) -> Estimate | None:
-        return self.handshakes_per_s if self.cell.kind == HANDSHAKE else self.operations_per_s
+        rate: Estimate | None = getattr(self, self.cell.declared.rate)
+        return rate
+
+    @property
+    def charged_cpu_us(self) -> Estimate | None:
+        """What roles on other cores, such as a key server, spent on a unit of its work."""
+        parts = [v for name, v in self.metrics.items() if name in METRICS and METRICS[name].charged]
+        return sum(parts[1:], parts[0]) if parts else None
 
     @property
     def ranking_rate(self) -> Estimate | None:

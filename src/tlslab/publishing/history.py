@@ -10,11 +10,13 @@ from tlslab.comparing.history import Drift, change_points, drift_of, timelines
 from tlslab.comparing.samples import P99, Sample, SampledRun
 from tlslab.comparing.statistics import Shift
 from tlslab.model.cell import Cell
+from tlslab.model.notes import (
+    NOTES,
+)
 from tlslab.model.run import HostFacts, RunInfo
 
 #: A cell's chart and table show this many of its latest runs. The JSON beside them has all.
 _RUNS_SHOWN = 60
-_QUALIFYING = ("emulated", "added-delay", "partial", "shared-cores")
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ class Timeline:
     def notes(self) -> list[str]:
         """Those that qualify the figure itself, from any run shown."""
         seen = {note for entry in self.shown for note in entry.sample.notes}
-        return [note for note in _QUALIFYING if note in seen]
+        return [name for name, note in NOTES.items() if note.qualifies and name in seen]
 
     def before(self, entry: Entry) -> Entry:
         """The last entry of the level that ends where `entry` begins."""
@@ -104,7 +106,7 @@ class HostHistory:
 
     @property
     def name(self) -> str:
-        return self.facts.fingerprint + "-synthetic" * (self.origin != "measured")
+        return self.facts.fingerprint + ("" if self.origin == "measured" else "-synthetic")
 
     @property
     def title(self) -> str:

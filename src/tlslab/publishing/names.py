@@ -4,30 +4,17 @@ import re
 from collections.abc import Container
 from typing import Any
 
-from tlslab.model.algorithms import OPERATIONS, PRIMITIVES
 from tlslab.model.cell import OPTION, Cell
-from tlslab.model.factors import BUILT_IN, DEFAULTS, NO_BACKEND, SERVICE
-from tlslab.model.kinds import HANDSHAKE, PRIMITIVE
+from tlslab.model.factors import DEFAULTS, FACTORS
+from tlslab.model.kinds import KINDS
 from tlslab.model.quantities import FactorValue
 from tlslab.model.run import RunInfo
 from tlslab.publishing import words
-from tlslab.publishing.words import SHIPPED, UNKNOWN, among, stand_in
+from tlslab.publishing.words import SHIPPED, among, stand_in
 
 #: The names that a user gives in order to see them in results.
 _LABELS = ("scenario", "engine")
 _IMPORTED_LABELS = (*_LABELS, "server")
-#: The other factors, with the words that each may hold beside numbers.
-_FACTORS: dict[str, Container[str]] = {
-    **dict.fromkeys((*DEFAULTS, "cores", "size_bytes"), ()),
-    "server": (*SHIPPED.servers, UNKNOWN),
-    "generator": (*SHIPPED.generators, UNKNOWN),
-    "chain": words.CHAINS,
-    "rate": words.RATES,
-    "backend": (NO_BACKEND, BUILT_IN, SERVICE),
-    "workers": words.WORKERS,
-    "algorithm": PRIMITIVES,
-    "operation": OPERATIONS,
-}
 #: A number is a measure, unless it is one of these.
 _CODE = re.compile(r"(?i)(.*[_.-])?(pin|pass(word|wd|code|phrase)?|secret|token|(api)?key)")
 
@@ -63,8 +50,8 @@ class Names:
 
     def cell(self, cell: Cell) -> Cell:
         if cell.id not in self._cells:
-            kind = among(cell.kind, (HANDSHAKE, PRIMITIVE)) or stand_in(cell.kind)
-            factors = dict(self._factor(name, value) for name, value in cell.factors.items())
+            kind = among(cell.kind, KINDS) or stand_in(cell.kind)
+            factors = dict(self.factor(name, value) for name, value in cell.factors.items())
             self._cells[cell.id] = Cell(kind=kind, factors=factors)
         return self._cells[cell.id]
 
@@ -84,7 +71,7 @@ class Names:
             *(choice for known in own for choice in known.get("choices", ())),
         ]
 
-    def _factor(self, name: str, value: FactorValue) -> tuple[str, FactorValue]:
+    def factor(self, name: str, value: FactorValue) -> tuple[str, FactorValue]:
         if name in self._labels:
             return name, value
         if name == "host":
@@ -93,8 +80,11 @@ class Names:
             return name, self.stack(str(value))
         if name.startswith(OPTION):
             return name, self.option(name.removeprefix(OPTION), value)
-        if name in _FACTORS:
-            return name, self._checked(value, _FACTORS[name])
+        if name in FACTORS:
+            is_default = value == FACTORS[name].default
+            return name, value if is_default else self._checked(
+                value, words.words_of(FACTORS[name])
+            )
         return stand_in(name), self.hidden(value)
 
     def _checked(self, value: FactorValue, allowed: Container[str]) -> FactorValue:

@@ -16,11 +16,16 @@ from tlslab.analysis.ratios.speedups import DEVICES
 from tlslab.model.algorithms import OPERATIONS, PRIMITIVES
 from tlslab.model.causes import Cause
 from tlslab.model.cell import KEY_OPTION, OPTION
+from tlslab.model.factors import FACTORS, UNKNOWN
 from tlslab.model.folder import Run
-from tlslab.model.metrics import METRICS
+from tlslab.model.metrics import HISTOGRAMS, METRICS
+from tlslab.model.notes import (
+    NOTES,
+)
 from tlslab.model.run import HostFacts, Nic, RunInfo
 from tlslab.model.scenario import Scenario
 from tlslab.model.stack import Artifact, Manifest, Package
+from tlslab.model.study import KEYS
 from tlslab.model.trial import Load, Negotiated, Performed, Trial
 from tlslab.publishing import words
 from tlslab.publishing.names import Names
@@ -31,7 +36,7 @@ from tlslab.publishing.study import (
     public_path,
     public_study,
 )
-from tlslab.publishing.words import OTHER, UNKNOWN, among, stand_in, version
+from tlslab.publishing.words import OTHER, among, stand_in, version
 
 _OF_A_TARGET = (
     "Only the client's side was measured. There is no evidence of the server's own counts, CPU "
@@ -80,7 +85,7 @@ def _info(info: RunInfo, names: Names) -> RunInfo:
         origin=among(info.origin, ("measured", "imported", "synthetic")) or UNKNOWN,
         study=study,
         command=public_command(study, info.seed) if info.command else None,
-        runtime=among(info.runtime, words.RUNTIMES),
+        runtime=among(info.runtime, KEYS["runtime"].words),
         cells=[names.cell(cell) for cell in info.cells],
         scenarios={name: _scenario(own, names) for name, own in info.scenarios.items()},
         engines={name: _engine(name, info, names) for name in info.engines},
@@ -98,11 +103,13 @@ def _info(info: RunInfo, names: Names) -> RunInfo:
 
 
 def _scenario(scenario: Scenario, names: Names) -> Scenario:
+    stated = (factor for factor in FACTORS.values() if factor.in_scenario)
+    checked = {f.name: among(getattr(scenario, f.name), words.words_of(f)) for f in stated}
+    checked["backend"] = public_backend(scenario.backend, names)
     return Scenario(
-        **_fields(scenario, "name", "caveat", "group", "signature", "cipher", "chain"),
-        **_fields(scenario, "by_default", "resumed", "requests", "response_bytes"),
+        **_fields(scenario, "name", "caveat", "group", "signature", "cipher", "by_default"),
+        **{name: value for name, value in checked.items() if value is not None},
         path=public_path(scenario.path, names),
-        backend=public_backend(scenario.backend, names),
     )
 
 
@@ -120,6 +127,10 @@ def _engine(name: str, info: RunInfo, names: Names) -> dict[str, Any]:
             options[option] = {"choices": choices}
         if option == DEVICES and isinstance(declared.get("default"), int):
             options.setdefault(option, {})["default"] = declared["default"]
+    programs = {
+        names.factor("server", server)[1]: _software(program, names)
+        for server, program in engine.get("programs", {}).items()
+    }
     return {
         "name": name,
         "takes_over": [known for known in engine.get("takes_over", ()) if known in PRIMITIVES],
@@ -127,9 +138,9 @@ def _engine(name: str, info: RunInfo, names: Names) -> dict[str, Any]:
         "asynchronous": bool(engine.get("asynchronous")),
         "software": among(engine.get("software"), ()),
         "library": among(engine.get("library", "openssl"), names.engines) or OTHER,
-        "notes": [note for note in engine.get("notes", ()) if note in words.NOTES],
+        "notes": [note for note in engine.get("notes", ()) if note in NOTES],
         "options": options,
-    }
+    } | ({"programs": programs} if programs else {})
 
 
 def _stack(stack: Manifest, names: Names) -> Manifest:
@@ -190,7 +201,7 @@ def _host(host: HostFacts) -> HostFacts:
         microcode=among(host.microcode, words.DIGEST),
         kernel=host.kernel and version(host.kernel),
         governor=among(host.governor, words.GOVERNORS),
-        runtime=among(host.runtime, words.RUNTIMES),
+        runtime=among(host.runtime, KEYS["runtime"].words),
         nic=nic,
     )
 
@@ -204,14 +215,14 @@ def _trial(trial: Trial, names: Names) -> Trial:
         cell=names.cell(trial.cell),
         started_at=among(trial.started_at, words.TIME),
         reason=_reason(trial),
-        notes=[note for note in trial.notes if note in words.NOTES],
+        notes=[note for note in trial.notes if note in NOTES],
         load=trial.load and Load(**_fields(trial.load, *load)),
         metrics={name: value for name, value in trial.metrics.items() if name in METRICS},
         histograms={
             # A damaged one stays damaged: without it the others would give a wrong tail.
             name: among(text, words.ENCODED_HISTOGRAM) or ""
             for name, text in trial.histograms.items()
-            if name in words.HISTOGRAMS
+            if name in HISTOGRAMS
         },
         negotiated=trial.negotiated and _negotiated(trial.negotiated),
         performed_by=[_performed(part, names) for part in trial.performed_by],

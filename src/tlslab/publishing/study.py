@@ -1,41 +1,18 @@
 """A study's public settings, and the command that is made from them."""
 
 import shlex
-from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
-from tlslab.model.algorithms import OPERATIONS, PRIMITIVES
 from tlslab.model.command import command_for
-from tlslab.model.factors import BUILT_IN, NO_BACKEND
+from tlslab.model.factors import BUILT_IN, NO_BACKEND, UNKNOWN
 from tlslab.model.names import Shape
 from tlslab.model.run import RunInfo
-from tlslab.model.study import Study
+from tlslab.model.study import KEYS, Study
 from tlslab.publishing import words
 from tlslab.publishing.names import Names
 from tlslab.publishing.words import SHIPPED, among
 
-_NUMBERS = (
-    *("threads_per_core", "resumed", "requests", "response_bytes", "backend_cores", "sizes"),
-    *("depths", "duration_s", "warmup_s", "max_warmup_s", "repeats", "precision", "seed"),
-    *("time_budget_s", "knee_points", "connections", "load_cores", "batch_wakeups", "timeout_s"),
-    *("max_p99_s", "max_error_share", "force", "locked", "price_per_hour", "target_rate"),
-)
-#: The settings that are published as they are, with the words that each may hold beside numbers.
-_SETTINGS: dict[str, Container[str]] = {
-    **dict.fromkeys(_NUMBERS, ()),
-    "servers": SHIPPED.servers,
-    "generators": SHIPPED.generators,
-    "cores": ("all",),
-    "chains": words.CHAINS,
-    "rates": words.RATES,
-    "algorithms": PRIMITIVES,
-    "operations": OPERATIONS,
-    "workers": words.WORKERS,
-    "arrivals": ("constant", "poisson"),
-    "verify": ("sample", "all"),
-    "runtime": words.RUNTIMES,
-}
 #: A server's first template, and its further ones.
 TEMPLATE_KEYS = Shape(rf"({'|'.join(SHIPPED.servers)})(\.\d+)?")
 _LAB = "lab.toml"
@@ -44,10 +21,6 @@ _LAB = "lab.toml"
 def public_study(info: RunInfo, names: Names) -> dict[str, Any]:
     """The user's files are named after what they define, and addresses by their stand-ins."""
     given, study = info.study, {}
-    for key, allowed in _SETTINGS.items():
-        values = given[key] if isinstance(given.get(key), list | tuple) else [given.get(key)]
-        if all(among(value, allowed) is not None for value in values):
-            study[key] = given[key]
     made: dict[str, Any] = {
         "title": given.get("title") and info.title,
         "scenarios": given.get("scenarios") and _scenarios(info),
@@ -69,6 +42,11 @@ def public_study(info: RunInfo, names: Names) -> dict[str, Any]:
         "templates": _templates(info),
         "lab": _LAB if given.get("lab") or info.load_hosts else None,
     }
+    for key, declared in KEYS.items():
+        values = given[key] if isinstance(given.get(key), list | tuple) else [given.get(key)]
+        allowed = words.words_of(declared)
+        if key not in made and all(among(value, allowed) is not None for value in values):
+            study[key] = given[key]
     return study | {key: value for key, value in made.items() if value}
 
 
@@ -119,7 +97,7 @@ def _stacks(info: RunInfo) -> list[str]:
     """`--stack` takes a digest too."""
     pairs = zip(info.study.get("stacks") or (), info.stacks.values(), strict=False)
     return [
-        given if given == "default" else among(stack.digest, words.DIGEST) or words.UNKNOWN
+        given if given == "default" else among(stack.digest, words.DIGEST) or UNKNOWN
         for given, stack in pairs
     ]
 

@@ -8,34 +8,20 @@ from typing import Any
 
 from tlslab.model.algorithms import CIPHERS, GROUPS, OPERATIONS, PRIMITIVES, SIGNATURES
 from tlslab.model.catalogue import Catalogue
+from tlslab.model.factors import UNKNOWN, Factor
+from tlslab.model.keys import Key
 from tlslab.model.names import Shape
-from tlslab.model.trial import LOWER_BOUND, RETRIED
-from tlslab.report.sentences import remarks
 from tlslab.stack.packages.lock import Lock
 from tlslab.stack.recipe import known_parts
 
-OTHER, UNKNOWN = "other", "unknown"
+OTHER = "other"
 SHIPPED = Catalogue()
 
 STAND_IN = Shape(r"private-[0-9a-f]{8}")
 RUN_ID = Shape(r"\d{8}-\d{6}-[0-9a-f]{4}", r"imported-[0-9a-f]{12}", r"synthetic-\d+")
 TIME = Shape(r"\d{4}-[\d:.+TZ -]+")
 DIGEST = Shape(r"(0x)?[0-9a-f]{1,64}")
-RATES = Shape("peak|highest", r"[\d.]+%")
-RUNTIMES = ("auto", "docker", "local")
-CHAINS = ("self-signed", "intermediate")
-WORKERS = ("threads", "processes")
 GOVERNORS = ("performance", "powersave", "userspace", "ondemand", "conservative", "schedutil")
-NOTES = {*remarks.NOTES, *RETRIED, LOWER_BOUND, "misses-objective"}
-HISTOGRAMS = (
-    "latency_us",
-    "request_us",
-    "wait_us",
-    "service_us",
-    "latency_ns",
-    "full_latency_us",
-    "resumed_latency_us",
-)
 ENCODED_HISTOGRAM = Shape(r"HIST[A-Za-z0-9+/]+=*")
 NEGOTIATED = Shape(
     *map(re.escape, (*GROUPS, *CIPHERS, *(s.tls_name for s in SIGNATURES.values()))),
@@ -86,6 +72,14 @@ def among(value: Any, words: Container[str]) -> Any:
     """`value` if it is a number, a truth value or one of `words`, otherwise None."""
     is_checked = isinstance(value, int | float) or (isinstance(value, str) and value in words)
     return value if is_checked else None
+
+
+def words_of(key: Key) -> Container[str]:
+    """The words that a study's key, or a factor, may hold in public."""
+    shipped = {"server": list(SHIPPED.servers), "generator": list(SHIPPED.generators)}
+    if isinstance(key, Factor) and key.refers_to in shipped:
+        return (*shipped[key.refers_to], UNKNOWN)
+    return key.words
 
 
 def stand_in(value: object, key: str = "") -> str:

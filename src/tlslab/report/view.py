@@ -10,16 +10,16 @@ from tlslab.analysis.factors import SIZE, WORKLOAD, cores_of
 from tlslab.analysis.results import grouped
 from tlslab.model.cell import Cell
 from tlslab.model.files import read_toml
-from tlslab.model.kinds import HANDSHAKE
+from tlslab.model.notes import (
+    NOTES,
+)
 from tlslab.model.paths import data_root
+from tlslab.model.quantities import size_text
 from tlslab.model.summary import CellSummary, Crossover, Summary
 from tlslab.report.charts.lines import STYLES, marker
 from tlslab.report.sentences.names import Namer, unit_of, workload_of
 from tlslab.report.sentences.remarks import caveats_of
-from tlslab.report.sentences.words import size
 
-#: A figure that carries one of these notes is never shown without it.
-LABELS = ("synthetic", "imported", "emulated", "added-delay", "partial", "little-work")
 #: The factors that `View.title` names, and a line's label therefore need not.
 IN_TITLES = (SIZE, *WORKLOAD)
 
@@ -39,7 +39,7 @@ class View:
 
     def __init__(self, summary: Summary, *, handshakes: bool = True) -> None:
         self.summary = summary
-        self.cells = [cell for cell in summary.cells if (cell.cell.kind == HANDSHAKE) == handshakes]
+        self.cells = [cell for cell in summary.cells if cell.cell.declared.is_loaded == handshakes]
         self.subject = "scenario" if handshakes else "primitive"
         self.unit = unit_of(cell.cell for cell in self.cells)
         self.namer = Namer([cell.cell for cell in self.cells])
@@ -84,7 +84,8 @@ class View:
 
     def labels(self, cell: CellSummary) -> list[str]:
         """Without the origin of the whole page, which every heading carries."""
-        return [note for note in cell.notes if note in LABELS and note != self.summary.origin]
+        own = (note for note in cell.notes if note != self.summary.origin)
+        return [note for note in own if note in NOTES and NOTES[note].in_names]
 
     def scenario(self, cell: Cell) -> str:
         """Its name, starred where it has a caveat."""
@@ -94,7 +95,7 @@ class View:
     def title(self, cell: Cell) -> str:
         """What may share a chart: one scenario under one workload, or one primitive at one size."""
         amount = cell.factors.get(SIZE) if SIZE in self.namer.varying else None
-        work = size(amount) if isinstance(amount, int) else workload_of(cell)
+        work = size_text(amount) if isinstance(amount, int) else workload_of(cell)
         return " · ".join(filter(None, [self.scenario(cell), work]))
 
     def _choose_looks(self) -> dict[str, Look]:

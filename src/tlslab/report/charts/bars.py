@@ -6,20 +6,23 @@ from dataclasses import dataclass, field, replace
 from tlslab.analysis.factors import WORKLOAD, cores_of
 from tlslab.analysis.fits.crossovers import size_of
 from tlslab.analysis.results import grouped
-from tlslab.model.metrics import KEY_SERVER_CPU
+from tlslab.model.notes import NOTES
 from tlslab.model.summary import CellSummary, CpuSplit
+from tlslab.model.trial import LOWER_BOUND
 from tlslab.report.charts.lines import top_of
 from tlslab.report.sentences.names import driven, on_cores, unit_of
 from tlslab.report.sentences.primitives import card_of
 from tlslab.report.sentences.remarks import tags_of
 from tlslab.report.sentences.words import BOUND_SIGNS, exact, figure, number
 from tlslab.report.sentences.work import own_part
-from tlslab.report.view import LABELS, Look, View
+from tlslab.report.view import Look, View
 
 #: Ten segments of 1,460 bytes: RFC 6928, and Linux's default.
 INITIAL_WINDOW_BYTES = 14_600
 #: A bar's label has the first, a rate's sign shows the next, and the others are in the tables.
-_NOT_BESIDE_BARS = (*LABELS, "lower-bound", "noisy", "unsteady", "memory-growth")
+_NOT_BESIDE_BARS = {LOWER_BOUND} | {
+    n.name for n in NOTES.values() if n.in_names or n.from_trials == "half"
+}
 _SIDES = ("server", "client")
 
 
@@ -102,8 +105,8 @@ def cpu_bars(view: View) -> Bars:
                 ("signature", "signature", split.signature_us),
                 ("rest", "the rest", split.rest_us),
             ]
-        if remote := cell.metric(KEY_SERVER_CPU):
-            parts.append(("remote", "key server", remote))
+        if remote := cell.charged_cpu_us:
+            parts.append(("remote", "key server", remote.value))
         segments = [Segment(kind, us, f"{name}: {number(us)} µs") for kind, name, us in parts]
         gain = f"≤ {split.max_gain:.1f}×" if split and split.max_gain and not remote else ""
         mark = "†" * bool(split and "primitives" in sources_of(split))

@@ -6,11 +6,12 @@ from dataclasses import replace
 from tlslab.analysis.factors import SIZE, cores_of
 from tlslab.analysis.fits.crossovers import in_flight, period_us, size_of
 from tlslab.analysis.results import grouped
+from tlslab.model.quantities import size_text
 from tlslab.model.summary import CellSummary, Crossover, Estimate
 from tlslab.report.charts.lines import Axis, Line, Point, Stroke, line_chart, marker
 from tlslab.report.charts.panels import Panel, Series, line_of, point_of
 from tlslab.report.sentences.names import on_cores
-from tlslab.report.sentences.words import duration, figure, number, size, times
+from tlslab.report.sentences.words import duration, figure, number, times
 from tlslab.report.view import View, by_series
 
 
@@ -52,7 +53,7 @@ def size_panels(view: View) -> list[Panel]:
             or not (found.software and found.cell.without("depth").id in single)
         ]
         sizes = sorted({amount for found in lines for amount in found.sizes_bytes})
-        x = Axis("size", log=True, ticks={float(s): size(s) for s in sizes}, include=sizes)
+        x = Axis("size", log=True, ticks={float(s): size_text(s) for s in sizes}, include=sizes)
         where = on_cores(lines[0].cell).removeprefix(" on ")
         y = Axis("µs an operation, with the fitted line", log=True, include=())
         panels.append(_panel(subject, where, [_times(view, found) for found in lines], x, y))
@@ -101,7 +102,9 @@ def _times(view: View, found: Crossover) -> Line:
         if cell.rate:
             us, amount = period_us(cell.cell, cell.rate), size_of(cell.cell)
             speed = figure(cell.rate.times(amount / 1e6), " MB/s")
-            points.append(point_of(cell, amount, us, f"{size(amount)}: {duration(us)}\n{speed}"))
+            points.append(
+                point_of(cell, amount, us, f"{size_text(amount)}: {duration(us)}\n{speed}")
+            )
     if not (found.fixed_us and found.ns_per_byte):
         return line_of(view, cells, (SIZE,), points, [])
     fixed, per_byte = found.fixed_us.value, found.ns_per_byte.value / 1000
@@ -111,7 +114,13 @@ def _times(view: View, found: Crossover) -> Line:
 
 def _gains(view: View, found: Crossover) -> Line:
     points = [
-        Point(p.size_bytes, r.value, r.low, r.high, f"{size(p.size_bytes)}: {times(r)} {p.against}")
+        Point(
+            p.size_bytes,
+            r.value,
+            r.low,
+            r.high,
+            f"{size_text(p.size_bytes)}: {times(r)} {p.against}",
+        )
         for p in found.points
         for r in [p.rate_ratio]
     ]

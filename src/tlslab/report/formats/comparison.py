@@ -1,8 +1,11 @@
-"""A comparison as Markdown that reads as well in a terminal as in a pull request."""
+"""A comparison as JSON, or as Markdown that reads as well in a terminal as in a pull request."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
+
+from pydantic import TypeAdapter
 
 from tlslab.analysis.estimates import WATCH_S
 from tlslab.analysis.factors import has_workload
@@ -10,18 +13,12 @@ from tlslab.comparing.history import RUNS_NEEDED
 from tlslab.comparing.result import VERDICTS, CellComparison, Change, Comparison, DriftUsed
 from tlslab.comparing.samples import P50, P99
 from tlslab.model.cell import Cell
-from tlslab.model.metrics import OPERATION_CPU, OPERATIONS, RATE, SERVER_CPU, TOTAL_CPU
+from tlslab.model.metrics import METRICS, RATE, TOTAL_CPU
 from tlslab.model.trial import MEASURED
+from tlslab.report.sentences.comparison import worded
+from tlslab.report.sentences.words import plural
 
-FIGURES = {
-    RATE: "handshakes/s",
-    OPERATIONS: "operations/s",
-    SERVER_CPU: "server CPU µs",
-    OPERATION_CPU: "CPU µs",
-    TOTAL_CPU: "CPU µs with key server",
-    P50: "p50 ms",
-    P99: "p99 ms",
-}
+_FIGURES = {TOTAL_CPU: "CPU µs with key server", P50: "p50 ms", P99: "p99 ms"}
 #: A comment on GitHub holds 65,536 characters.
 _MAX_ROWS = 200
 _MAX_REMARKS = 30
@@ -36,6 +33,14 @@ _HEADLINES = {
 }
 
 
+def to_json(comparison: Comparison) -> str:
+    record = comparison.model_dump()
+    record["caveats"] = worded(comparison.caveats)
+    for fields, cell in zip(record["cells"], comparison.cells, strict=True):
+        fields["remarks"] = worded(cell.remarks)
+    return TypeAdapter(dict[str, Any]).dump_json(record, indent=1).decode()
+
+
 def to_markdown(comparison: Comparison) -> str:
     old, new = _escape(comparison.old), _escape(comparison.new)
     sides = f"{comparison.factor or ''} {new} against {old}".lstrip()
@@ -46,14 +51,14 @@ def to_markdown(comparison: Comparison) -> str:
     blocks = [
         f"## {_HEADLINES[comparison.verdict]}: {sides}",
         " ".join(_summary(comparison)),
-        *(f"**{caveat}**" for caveat in comparison.caveats),
+        *(f"**{caveat}**" for caveat in worded(comparison.caveats)),
         _table(
             ("cell", "figure", "old", "new", "change", "95% interval", "verdict"), rows, _MAX_ROWS
         ),
     ]
     remarks: dict[str, list[str]] = {}
     for cell in cells:
-        for remark in cell.remarks:
+        for remark in worded(cell.remarks):
             remarks.setdefault(remark, []).append(_escape(str(cell.cell)))
     lines = [f"- {_some(names)}: {remark}" for remark, names in remarks.items()]
     blocks += ["\n".join(lines[:_MAX_REMARKS]) + _more(len(lines) - _MAX_REMARKS)]
@@ -74,22 +79,22 @@ def to_markdown(comparison: Comparison) -> str:
 def figure_name(metric: str, cell: Cell | None = None) -> str:
     if metric == RATE and cell and has_workload(cell):
         return "connections/s"
-    return FIGURES[metric]
+    return _FIGURES.get(metric) or METRICS[metric].heading
 
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def percent(share: float) -> str:
-    return f"{share:+.1%}".replace("-", "−") if share < 10 else "over +1000%"
+def percent(fraction: float) -> str:
+    return f"{fraction:+.1%}".replace("-", "−") if fraction < 10 else "over +1000%"
 
 
 def _summary(comparison: Comparison) -> list[str]:
     counts = Counter(cell.verdict for cell in comparison.cells)
     tally = ", ".join(f"{_words(v)} in {counts[v]}" for v in VERDICTS if counts[v])
     total = len(comparison.cells)
-    sentences = [f"Of {total} cell{'s' * (total != 1)}: {tally}."]
+    sentences = [f"Of {total} {plural(total, 'cell')}: {tally}."]
     if lost := comparison.lost:
         were = "1 cell that was" if lost == 1 else f"{lost} cells that were"
         sentences.append(f"**{were} measured before {'is' if lost == 1 else 'are'} no longer.**")
@@ -179,8 +184,8 @@ def _figure(value: float, lower_bound: bool) -> str:
     return f"≥ {number(value)}" if lower_bound else number(value)
 
 
-def _errors(share: float) -> str:
-    return f" ({number(share * 100)}% errors)" if share else ""
+def _errors(fraction: float) -> str:
+    return f" ({number(fraction * 100)}% errors)" if fraction else ""
 
 
 def _status(status: str | None, failures: int) -> str:

@@ -14,7 +14,7 @@ from tlslab.analysis import factors
 from tlslab.analysis.factors import cores_of
 from tlslab.analysis.merge import labels_of
 from tlslab.analysis.results import grouped
-from tlslab.model.factors import DEFAULTS
+from tlslab.model.factors import DEFAULTS, factors_with
 from tlslab.model.files import read_toml
 from tlslab.model.folder import Run
 from tlslab.model.paths import data_root
@@ -25,6 +25,7 @@ from tlslab.report.sentences import banners, names, remarks, words, work
 from tlslab.report.tables import general as tables
 from tlslab.report.tables import primitives as primitive_tables
 from tlslab.report.tables import workloads as workload_tables
+from tlslab.report.tables.further import further_table
 from tlslab.report.view import Look, View
 
 _TOPICS = {
@@ -91,7 +92,7 @@ def render_page(summary: Summary, runs: Sequence[Run]) -> str:
         "view": view,
         "timed": timed,
         "runs": dict(zip(labels, (run.info for run in runs), strict=True)),
-        "facts": _facts(view, runs),
+        "facts": _facts(view, timed, runs),
         "cards": _cards(view, runs),
         "primitive_cards": _primitive_cards(timed),
         "matrix": _matrix(view) + _matrix(timed),
@@ -100,6 +101,7 @@ def render_page(summary: Summary, runs: Sequence[Run]) -> str:
         "reasons": remarks.reasons_of(summary.cells, names.Namer([c.cell for c in summary.cells])),
         "published": published_figures(),
         "topics": _TOPICS,
+        "further_table": further_table,
         "emphasise": _emphasise,
         "is_ours": lambda version: _is_ours(version, summary),
     }
@@ -124,7 +126,7 @@ def _is_ours(version: str, summary: Summary) -> bool:
     return version in summary.tlslab_version.split(", ")
 
 
-def _facts(view: View, runs: Sequence[Run]) -> list[str]:
+def _facts(view: View, timed: View, runs: Sequence[Run]) -> list[str]:
     """The line under the title: what all of the figures share."""
     summary = view.summary
     facts = [summary.started_at[:10] if len(runs) == 1 else words.count(len(runs), "run")]
@@ -138,9 +140,10 @@ def _facts(view: View, runs: Sequence[Run]) -> list[str]:
             known = {version for version in known if not _is_ours(version, summary)}
             if name != "unknown" and versions:
                 facts.append(f"{name} {known.pop()}" if len(known) == 1 else name)
+    settings = {n: v for n, v in timed.namer.shared.items() if n in factors_with("setting")}
     facts += [
         f"{name}={value}"
-        for name, value in view.namer.shared.items()
+        for name, value in (settings | view.namer.shared).items()
         if name not in ("server", "generator", *factors.PLACE) and value != DEFAULTS.get(name)
     ]
     return [*facts, words.count(sum(cell.trials for cell in summary.cells), "trial")]

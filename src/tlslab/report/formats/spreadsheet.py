@@ -12,7 +12,8 @@ from tlslab.report.sentences.work import who_did_what
 _HEADLINE = ("handshakes_per_s", "server_cpu_us", "client_cpu_us")
 #: These have columns only in a run that has such figures.
 _FURTHER = ("operations_per_s", "bytes_per_s", "operation_cpu_us")
-_KEY_SERVER = ("total_cpu_us", "charged_per_s")
+_CHARGED = ("total_cpu_us", "charged_per_s")
+_LATENCIES = ("latency", "wait", "service")
 #: Where a formula would begin. A reader that splits at another sign than the comma does not see
 #: the quotes around a field, so that is also after each such sign, and after a line's end.
 _FORMULA = re.compile(
@@ -39,9 +40,9 @@ def _fields(cell: CellSummary, origin: str) -> dict[str, object]:
     fields |= {"trials": cell.trials, "limited_by": cell.limited_by}
     for name in _HEADLINE:
         fields |= _estimate(name, getattr(cell, name))
-    for name in (*_FURTHER, *_KEY_SERVER * bool(cell.charged_per_s)):
+    for name in _FURTHER + _CHARGED if cell.charged_per_s else _FURTHER:
         fields |= _estimate(name, found) if (found := getattr(cell, name)) else {}
-    for name in ("latency", "wait", "service", *["request"] * bool(cell.request_ms)):
+    for name in (*_LATENCIES, "request") if cell.request_ms else _LATENCIES:
         for point in ("p50", "p99"):
             fields[f"{name}_{point}_ms"] = getattr(getattr(cell, f"{name}_ms"), point, None)
     fields["load_mode"] = cell.load.mode if cell.load else None

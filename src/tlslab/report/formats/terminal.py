@@ -9,8 +9,8 @@ from rich.text import Text
 from tlslab.analysis.factors import SIZE, engine_of, has_workload
 from tlslab.analysis.fits.crossovers import size_of
 from tlslab.analysis.results import grouped
-from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.metrics import REQUESTS
+from tlslab.model.quantities import size_text
 from tlslab.model.summary import Answer, CellSummary, Estimate, Summary
 from tlslab.report.charts.bars import window_remark
 from tlslab.report.formats.columns import Columns, Row
@@ -26,7 +26,7 @@ from tlslab.report.sentences.remarks import (
     tags_of,
     widening_of,
 )
-from tlslab.report.sentences.words import BOUND_SIGNS, MISSING, number, size
+from tlslab.report.sentences.words import BOUND_SIGNS, MISSING, number
 from tlslab.report.sentences.work import division_of_work, own_part, who_did_what
 from tlslab.report.tables.general import pair
 
@@ -136,7 +136,7 @@ def _range(name: str, rows: Sequence[dict[str, str]]) -> str:
 def _figures(cell: CellSummary, varying: Sequence[str]) -> dict[str, str]:
     row = {"cores": str(cell.cell.cores)} if "cores" in cell.cell.factors else {}
     rate = _brief(cell.rate)
-    if cell.cell.kind != HANDSHAKE:
+    if not cell.cell.declared.is_loaded:
         return _primitive(cell, row, rate, varying)
     counted = {"handshakes/s" if not has_workload(cell.cell) else "conn./s": rate}
     if cell.cell["rate"] != "peak":
@@ -155,7 +155,7 @@ def _primitive(
     cpu = {"CPU µs": number(cell.total_cpu_us.value if cell.total_cpu_us else None)}
     if amount := size_of(cell.cell):
         speed = cell.rate.times(amount / 1e6) if cell.rate else None
-        return row | {"size": size(amount), "MB/s": _brief(speed)} | cpu
+        return row | {"size": size_text(amount), "MB/s": _brief(speed)} | cpu
     p99 = number(cell.latency_ms.p99 * 1000 if cell.latency_ms else None)
     return row | {"ops/s": rate} | cpu | {"p99 µs": p99}
 

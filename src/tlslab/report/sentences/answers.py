@@ -9,8 +9,10 @@ from tlslab.analysis.ratios.differences import differences
 from tlslab.analysis.ratios.speedups import field_of
 from tlslab.analysis.results import Result, grouped, ratio, series_of
 from tlslab.analysis.sizing import best_point
-from tlslab.model.kinds import HANDSHAKE
 from tlslab.model.metrics import CHARGED
+from tlslab.model.notes import (
+    PARTIAL,
+)
 from tlslab.model.summary import Answer, Comparison, Scaling, Summary, Topic
 from tlslab.report.sentences.differences import besides
 from tlslab.report.sentences.limits import (
@@ -33,7 +35,7 @@ from tlslab.report.sentences.workloads import (
 
 
 def answers(results: Sequence[Result], summary: Summary, study: Mapping[str, Any]) -> list[Answer]:
-    handshakes = [result for result in results if result.cell.kind == HANDSHAKE]
+    handshakes = [result for result in results if result.cell.declared.is_loaded]
     namer = Namer([result.cell for result in handshakes])
     costs = {c.cell.id: c for c in summary.comparisons if c.varies == "scenario"}
     engines = {c.cell.id: c for c in summary.comparisons if c.varies == "engine"}
@@ -63,7 +65,7 @@ def answers(results: Sequence[Result], summary: Summary, study: Mapping[str, Any
         ]
     if fits and not any_fitted:
         found.append(Answer(topic="scaling", text=unfitted_sentence(list(fits.values()))))
-    primitives = [result for result in results if result.cell.kind != HANDSHAKE]
+    primitives = [result for result in results if not result.cell.declared.is_loaded]
     found += primitive_answers(primitives, summary)
     return found + factor_answers(summary, Namer([result.cell for result in results]))
 
@@ -207,8 +209,9 @@ def _tops(card: Sequence[Result]) -> list[Result]:
 
 
 def _named(result: Result) -> str:
-    remarks = [own_part(result.summary), "partial" * ("partial" in result.summary.notes)]
-    remarks.append("key server's CPU counted" * bool(result.summary.charged_per_s))
+    remarks = [own_part(result.summary), PARTIAL if PARTIAL in result.summary.notes else ""]
+    if result.summary.charged_per_s:
+        remarks.append("key server's CPU counted")
     remarks.append(errors_of(result.summary))
     remark = ", ".join(filter(None, remarks))
     return f"{engine_of(result.cell)} ({remark})" if remark else engine_of(result.cell)

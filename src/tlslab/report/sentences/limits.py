@@ -8,19 +8,17 @@ from tlslab.analysis.fits.curves import POINTS_NEEDED
 from tlslab.analysis.results import Result
 from tlslab.analysis.standing import Standing
 from tlslab.model.summary import CellSummary, Scaling
-from tlslab.model.trial import ROLE_LABELS, LimitedBy
+from tlslab.model.trial import ROLE_LABELS
 from tlslab.report.sentences.names import on_cores, unit_of
 from tlslab.report.sentences.words import count, number, percent, percentage
 
-#: What each `limited_by` means.
-LIMITS: dict[LimitedBy, str] = {
+#: What each `limited_by` means, but for the name of a role.
+LIMITS: dict[str, str] = {
     "server-cpu": "the server's cores were full",
     "server-thread": "one thread of the server was full while its other cores had room",
     "cpu-quota": "a CPU quota held the trial back",
     "listen-queue": "the server's listen queue overflowed",
     "device": "the accelerator was saturated",
-    "key-server": "the key server was the limit",
-    "backend": "the back end was the limit",
     "generator": "the generator was the limit",
     "network": "the network was the limit",
     "offered-rate": "no more was offered",

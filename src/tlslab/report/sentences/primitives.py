@@ -8,12 +8,13 @@ from tlslab.analysis.ratios.baselines import BASELINES
 from tlslab.analysis.ratios.speedups import contenders, field_of
 from tlslab.analysis.results import Result, grouped
 from tlslab.model.cell import Cell
+from tlslab.model.quantities import size_text
 from tlslab.model.summary import Answer, Comparison, Scaling, Speedup, Summary, Topic
 from tlslab.report.sentences.limits import scaling_sentence, unranked_sentence
 from tlslab.report.sentences.names import Namer, driven, on_cores
 from tlslab.report.sentences.settings import across, doubt
 from tlslab.report.sentences.sizes import crossover_sentences, equivalent_sentence, line_sentences
-from tlslab.report.sentences.words import count, duration, figure, listed, size, times
+from tlslab.report.sentences.words import count, duration, figure, listed, times
 
 #: LMOTS_SHA256_N32_W8 makes a one-time key from 34 chains of 255 hashes: RFC 8554, section 4.
 _HASHES_IN_A_KEY = 34 * 255
@@ -69,7 +70,7 @@ def _rate(field: Sequence[Result], card: Sequence[Result]) -> Iterator[str]:
     plain = next((r for r in field if engine_of(r.cell) == BASELINES["engine"]), field[0])
     cpu, amount = plain.summary.operation_cpu_us, size_of(plain.cell)
     spent = f", at {duration(cpu)} of CPU each" if cpu else ""
-    each = f" of {size(amount)}" if amount else ""
+    each = f" of {size_text(amount)}" if amount else ""
     yield (
         f"{driven(plain.cell)} does {figure(plain.summary.rate)} operations{each} a second"
         f"{on_cores(plain.cell)}{spent}."
@@ -148,7 +149,8 @@ def _scaling(tops: Sequence[Result], fits: Mapping[str, Scaling]) -> Iterator[st
     straight = [fit for fit in fitted if fit.model == "linear"]
     for most, same in grouped(straight, lambda fit: fit.fitted_cores[-1]).items():
         names = listed(driven(fit.cell) for fit in same)
-        yield f"{names} show{'s' * (len(same) == 1)} no bend up to {count(most, 'core')}."
+        verb = "shows" if len(same) == 1 else "show"
+        yield f"{names} {verb} no bend up to {count(most, 'core')}."
 
 
 def _threads(cell: Cell) -> str:

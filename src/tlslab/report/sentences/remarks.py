@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from tlslab.analysis.estimates import WATCH_S
 from tlslab.analysis.factors import DRIVE, SIZE, cores_of
 from tlslab.analysis.results import grouped
+from tlslab.model.notes import (
+    NOTES,
+)
 from tlslab.model.summary import CellSummary, Percentiles, Summary
 from tlslab.report.sentences.limits import LIMITS
 from tlslab.report.sentences.names import Namer, on_cores
@@ -21,25 +24,6 @@ STATUSES = {
     "unavailable": "it needs hardware or a program that the host lacks",
     "failed": "it should have worked and did not",
     "pending": "planned, and not yet measured",
-}
-NOTES = {
-    "shared-cores": "two of the trial's roles shared a core; left out of fits and sizing",
-    "lower-bound": "it was not seen saturated and undisturbed, so it can do at least this rate; "
-    "left out of fits and sizing",
-    "disturbed": "other programs took its cores in every trial, so its rate is too low, and its "
-    "CPU time and latency may be too high",
-    "no-client-certificate": "the server asked for a client certificate and none was sent, so "
-    "this is not the cost of mutual TLS",
-    "noisy": "the interval is wide, or the host's speed varied",
-    "unsteady": "the rate never settled",
-    "partial": "the engine did under 95% of an operation that it took on",
-    "little-work": "the engine did under half of the work that it took on; never ranked or sized",
-    "failed-trials": "it failed in some trials, which are left out of the figures",
-    "emulated": "a stand-in played the device; never ranked, fitted or drawn",
-    "added-delay": "the CPU did the work after a delay that was set, to test the analysis",
-    "imported": "measured elsewhere, with no evidence",
-    "synthetic": "made up by a program",
-    "memory-growth": "the server's memory kept rising",
 }
 COVERS = {
     "handshake": "the handshake, without the client's public-key work",
@@ -100,7 +84,7 @@ def caveats_of(cells: Iterable[CellSummary]) -> dict[str, str]:
 
 def notes_of(cells: Iterable[CellSummary]) -> dict[str, str]:
     used = {tag for cell in cells for tag in tags_of(cell)}
-    meanings = [*NOTES.items(), *LIMITS.items()]
+    meanings = [*((note.name, note.meaning) for note in NOTES.values()), *LIMITS.items()]
     return {tag: meaning for tag, meaning in meanings if tag in used}
 
 

@@ -6,7 +6,7 @@ from tlslab.analysis.estimates import mean_ratio
 from tlslab.analysis.factors import PLACE, factor_of
 from tlslab.analysis.ratios.baselines import on_fewest_cores
 from tlslab.analysis.results import grouped
-from tlslab.model.kinds import HANDSHAKE
+from tlslab.model.kinds import KINDS
 from tlslab.model.summary import Answer, Comparison, Estimate, Summary
 from tlslab.report.sentences.differences import besides
 from tlslab.report.sentences.names import Namer
@@ -39,7 +39,7 @@ def factor_answers(summary: Summary, namer: Namer) -> list[Answer]:
             found.append(Answer(topic="generators", text=text))
         elif rates := _rates(same, namer):
             widest = max(same, key=lambda comparison: len(comparison.across))
-            lead = "" if kind == HANDSHAKE else "In primitives, "
+            lead = "" if KINDS[kind].is_loaded else f"In {kind}s, "
             name = f"Template {value}" if factor == "template" else f"{factor}={value}"
             other = f"template {baseline}" if factor == "template" else baseline
             text = f"{lead}{name} against {other}{across(widest)}: {rates}.{also}"
@@ -101,7 +101,8 @@ def _generators(name: str, baseline: str, same: Sequence[Comparison], summary: S
         text = f"The data cannot say whether {both} agree on the server's CPU per handshake"
     if overall:
         text += f": under {name} it is {times(overall)} as much"
-        text += f", on average over {len(ratios)} series" * (len(ratios) > 1)
+        if len(ratios) > 1:
+            text += f", on average over {len(ratios)} series"
     text += "."
     costs = {cell.cell.id: cell.client_cpu_us for cell in summary.cells}
     sides = {name: [c.cell for c in same], baseline: [c.baseline for c in same]}

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from tlslab.analysis.factors import cores_of, engine_of
 from tlslab.analysis.fits.crossovers import in_flight, size_of
 from tlslab.analysis.results import grouped
+from tlslab.model.quantities import size_text
 from tlslab.model.summary import Crossing, Crossover, Equivalent
 from tlslab.report.sentences.names import driven, on_cores
-from tlslab.report.sentences.words import duration, figure, listed, number, percent, size, times
+from tlslab.report.sentences.words import duration, figure, listed, number, percent, times
 
 #: A line that misses a size by more than this is only a rough account of the cost.
 _ROUGH = 0.25
@@ -41,19 +42,21 @@ def crossover_sentences(lines: Sequence[Crossover]) -> Iterator[str]:
 def finding(line: Crossover, crossing: Crossing) -> str:
     """What follows the engine's name: "beats openssl from 512 KiB (…)"."""
     names = dict.fromkeys(point.against for point in line.points)
-    cpu = "the best of " * (len(names) > 1) + listed(names)
+    cpu = f"the best of {listed(names)}" if len(names) > 1 else listed(names)
     last = line.points[-1]
-    end = f"at {size(last.size_bytes)} it does {times(last.rate_ratio)} the rate"
+    end = f"at {size_text(last.size_bytes)} it does {times(last.rate_ratio)} the rate"
     if last.rate_ratio.low is None:
         end += ", though single trials give no interval"
     if crossing.verdict == "never":
         if crossing.extrapolated_bytes:
-            end += f", and by extrapolation it would win from {size(crossing.extrapolated_bytes)}"
+            end += (
+                f", and by extrapolation it would win from {size_text(crossing.extrapolated_bytes)}"
+            )
         return f"never beats {cpu}: {end}"
     if crossing.verdict != "level":
         return f"beats {cpu} {where(crossing)}: {end}"
     if crossing.loses_at_bytes:
-        behind = size(crossing.loses_at_bytes[-1])
+        behind = size_text(crossing.loses_at_bytes[-1])
         return f"is not seen to beat {cpu}: it is still slower at {behind}, and {end}"
     return f"cannot be told from {cpu} at any size: {end}"
 
@@ -61,18 +64,18 @@ def finding(line: Crossover, crossing: Crossing) -> str:
 def where(crossing: Crossing) -> str:
     """As in "from 512 KiB (430 KiB–610 KiB)"."""
     if crossing.verdict == "some":
-        return f"only at {listed(map(size, crossing.wins_at_bytes))}"
+        return f"only at {listed(map(size_text, crossing.wins_at_bytes))}"
     if crossing.verdict != "from":
         return {"always": "at every size", "never": "never", "level": "not seen"}[crossing.verdict]
     low, high = crossing.from_bytes_low, crossing.from_bytes_high
-    bounds = f" ({size(high)} or less)" if high else ""
-    bounds = f" ({size(low)}–{size(high)})" if low and high else bounds
-    return f"from {size(crossing.from_bytes or 0)}{bounds}"
+    bounds = f" ({size_text(high)} or less)" if high else ""
+    bounds = f" ({size_text(low)}–{size_text(high)})" if low and high else bounds
+    return f"from {size_text(crossing.from_bytes or 0)}{bounds}"
 
 
 def equivalent_sentence(found: Equivalent) -> str:
     cell = found.cell
-    at = f" at {size(size_of(cell))}" if size_of(cell) else ""
+    at = f" at {size_text(size_of(cell))}" if size_of(cell) else ""
     text = (
         f"At its best{at}, {driven(cell)}{on_cores(cell)} equals "
         f"{figure(found.cpu_cores, ' cores')} of {engine_of(found.baseline)}"

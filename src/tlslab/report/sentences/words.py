@@ -67,13 +67,6 @@ def errors_of(cell: CellSummary) -> str:
     return f"{percent(failed) if failed >= 1e-4 else '<0.01%'} errors"
 
 
-def size(amount: float) -> str:
-    for unit, step in (("MiB", 1 << 20), ("KiB", 1 << 10)):
-        if amount >= step:
-            return f"{_plain(amount / step)} {unit}"
-    return f"{_plain(amount)} B"
-
-
 def duration(estimate: Estimate | None) -> str:
     """Of microseconds, in the unit that suits them."""
     if estimate is None:
@@ -84,16 +77,16 @@ def duration(estimate: Estimate | None) -> str:
 
 
 def count(amount: float, noun: str) -> str:
-    return f"{exact(amount)} {noun}{'' if round(amount) == 1 else 's'}"
+    return f"{exact(amount)} {plural(amount, noun)}"
+
+
+def plural(amount: float, noun: str) -> str:
+    return noun if round(amount) == 1 else f"{noun}s"
 
 
 def listed(items: Iterable[str]) -> str:
     *first, last = list(items) or [""]
     return f"{', '.join(first)} and {last}" if first else last
-
-
-def _plain(value: float) -> str:
-    return exact(value) if value >= 100 else f"{value:.3g}"
 
 
 def _factor(ratio: float) -> str:

@@ -6,7 +6,7 @@ from tlslab.analysis.factors import engine_of, has_workload
 from tlslab.analysis.ratios.baselines import BASELINES
 from tlslab.analysis.results import Result, grouped
 from tlslab.model.cell import Cell
-from tlslab.model.metrics import BODY_BYTES, FULL_RATE, KEY_SERVER_CPU, KEY_SERVER_WAIT, REQUESTS
+from tlslab.model.metrics import BODY_BYTES, FULL_RATE, KEY_SERVER_WAIT, REQUESTS
 from tlslab.model.summary import Comparison, Speedup, WorkloadGain
 from tlslab.report.sentences.differences import besides
 from tlslab.report.sentences.names import on_cores, opening
@@ -78,7 +78,7 @@ def key_server_sentences(
         cell = shown.summary
         text = (
             f"{engine_of(cell.cell)} spends {figure(cell.server_cpu_us, ' µs')} of CPU on the "
-            f"server and {figure(cell.metrics.get(KEY_SERVER_CPU), ' µs')} on the key "
+            f"server and {figure(cell.charged_cpu_us, ' µs')} on the key "
             f"server: {figure(cell.total_cpu_us, ' µs')} in all"
         )
         if (found := against.get(cell.cell.id)) and found.total_cpu_ratio:
@@ -118,7 +118,7 @@ def _served_to_the_application(result: Result) -> str:
         parts.append(f"{figure(metrics[FULL_RATE])} full handshakes")
     if not parts:
         return ""
-    limit = " The back end is the limit." * (result.summary.limited_by == "backend")
+    limit = " The back end is the limit." if result.summary.limited_by == "backend" else ""
     return f"{engine_of(cell)}{on_cores(cell)} serves {listed(parts)} a second.{limit}"
 
 

@@ -149,7 +149,7 @@ def cpu_table(view: View) -> Table:
         row["signature"] = number(split.signature_us if split else None)
         row["the rest"] = number(split.rest_us if split else None)
         row["split from"] = listed(sources_of(split)) if split else ""
-        row["key server"] = number(cell.metric("key_server_cpu_us"))
+        row["key server"] = number(charged.value if (charged := cell.charged_cpu_us) else None)
         row["most to gain"] = f"{split.max_gain:.1f}×" if split and split.max_gain else ""
         rows.append(row | {"client µs": figure(cell.client_cpu_us), "status": status_of(cell)})
     return table(rows)
@@ -216,7 +216,7 @@ def ratios_table(view: View) -> Table:
         names(view, view.by_id[found.cell.id])
         | {"against": _against(view, found), "rate": times(found.rate_ratio)}
         | {"server CPU": times(found.server_cpu_ratio)}
-        | {"all CPU": times(found.total_cpu_ratio) * _differs(found)}
+        | {"all CPU": times(found.total_cpu_ratio) if _differs(found) else ""}
         | {"ratio": _kind_of_ratio(found), "also differs in": phrases(found.also_differs)}
         for found in on_fewest_cores(view.summary.comparisons)
         if found.cell.id in view.by_id
@@ -339,7 +339,7 @@ def _kind_of_ratio(found: Comparison) -> str:
 def _need(need: Need) -> str:
     cores = need.cores
     bounds = f" ({exact(cores.low)}–{exact(cores.high)})" if cores.low != cores.high else ""
-    remote = f", {count(need.key_server_cores or 0, 'key core')}" * bool(need.key_server_cores)
+    remote = f", {count(need.key_server_cores, 'key core')}" if need.key_server_cores else ""
     parts = (count(cores.value, "core"), bounds, count(need.hosts, "host") + remote)
     return Markup("{}{}<br><small>{}</small>").format(*parts)
 

@@ -2,18 +2,10 @@
 
 from tlslab.analysis.factors import DRIVE, SIZE
 from tlslab.analysis.fits.crossovers import size_of
+from tlslab.model.quantities import size_text
 from tlslab.model.summary import CellSummary, Crossover
 from tlslab.report.sentences.sizes import where
-from tlslab.report.sentences.words import (
-    count,
-    duration,
-    figure,
-    listed,
-    number,
-    percent,
-    size,
-    times,
-)
+from tlslab.report.sentences.words import count, duration, figure, listed, number, percent, times
 from tlslab.report.tables.general import Row, Table, names, rate_of, status_of, table, tight_table
 from tlslab.report.view import View
 
@@ -44,7 +36,7 @@ def slowdowns_table(view: View) -> Table:
 def equivalents_table(view: View) -> Table:
     return table(
         _driven(view, view.by_id[found.cell.id])
-        | {"equals cores": "≥ " * (not found.saturated) + figure(found.cpu_cores)}
+        | {"equals cores": ("" if found.saturated else "≥ ") + figure(found.cpu_cores)}
         | {"of": view.namer.line(found.baseline, SIZE, *DRIVE)}
         | {"devices": str(found.devices) * (found.devices > 1)}
         | {"cores a device": figure(found.cpu_cores_per_device) * (found.devices > 1)}
@@ -67,7 +59,7 @@ def crossovers_table(view: View) -> Table:
 
 def gains_table(view: View) -> Table:
     return tight_table(
-        _line(view, found) | {size(p.size_bytes): times(p.rate_ratio) for p in found.points}
+        _line(view, found) | {size_text(p.size_bytes): times(p.rate_ratio) for p in found.points}
         for found in view.summary.crossovers
         if found.points
     )
@@ -80,7 +72,10 @@ def _line(view: View, found: Crossover) -> Row:
 def _driven(view: View, cell: CellSummary) -> Row:
     amount = size_of(cell.cell)
     depth = str(cell.cell["depth"]) if "depth" in view.namer.varying else ""
-    return names(view, cell, SIZE, "depth") | {"depth": depth, "size": size(amount) * bool(amount)}
+    return names(view, cell, SIZE, "depth") | {
+        "depth": depth,
+        "size": size_text(amount) * bool(amount),
+    }
 
 
 def _latency_us(cell: CellSummary, point: str) -> str:

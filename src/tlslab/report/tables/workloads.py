@@ -3,7 +3,7 @@
 from tlslab.analysis.factors import WORKLOAD, has_workload
 from tlslab.analysis.ratios.baselines import BASELINES
 from tlslab.model.cell import OPTION
-from tlslab.model.metrics import BODY_BYTES, FULL_RATE, KEY_SERVER_CPU, KEY_SERVER_WAIT, REQUESTS
+from tlslab.model.metrics import BODY_BYTES, FULL_RATE, KEY_SERVER_WAIT, REQUESTS
 from tlslab.model.summary import CellSummary
 from tlslab.report.sentences.differences import phrases
 from tlslab.report.sentences.names import workload_of
@@ -63,9 +63,9 @@ def key_server_table(view: View) -> Table:
     return tight_table(
         names(view, cell)
         | {"server µs": figure(cell.server_cpu_us)}
-        | {"key server µs": figure(cell.metrics.get(KEY_SERVER_CPU))}
+        | {"key server µs": figure(cell.charged_cpu_us)}
         | {"both µs": figure(cell.total_cpu_us), "measured/s": rate_of(cell)}
-        | {"charged for both": brief(cell.charged_per_s) * (cell.cell["rate"] == "peak")}
+        | {"charged for both": brief(cell.charged_per_s) if cell.cell["rate"] == "peak" else ""}
         | {"round trip": duration(cell.metrics.get(KEY_SERVER_WAIT))}
         | {"p50 / p99 added ms": _added(view, cell)}
         | {"key server busy": percent(cell.metric("key_server_busy_share"))}
