@@ -53,7 +53,7 @@ def test_each_engine_times_what_it_has_and_the_rest_is_unsupported(signing):
 
 def test_a_trial_has_its_figures_and_who_did_the_work(signing):
     timed = [trial for trial in signing.trials if trial.purpose == "measurement"]
-    assert len(timed) == 4
+    assert len({trial.cell.id for trial in timed}) == 4
     for trial in timed:
         assert [(by.engine, by.share) for by in trial.performed_by] == [(trial.cell["engine"], 1)]
         assert trial.metrics["operations_per_s"] > 0 < trial.metrics["operation_cpu_us"]

@@ -132,7 +132,7 @@ def account(before: Snapshot, after: Snapshot, role: str) -> Account | None:
 def cpu_fraction(
     before: Snapshot, after: Snapshot, cpus: Iterable[int], *fields: str
 ) -> float | None:
-    """The share of their time that `cpus` spent in those columns of /proc/stat."""
+    """The fraction of their time that `cpus` spent in those columns of /proc/stat."""
     seen = [cpu for cpu in cpus if cpu in before.cpu_ticks and cpu in after.cpu_ticks]
     if not seen:
         return None

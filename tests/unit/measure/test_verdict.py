@@ -169,9 +169,9 @@ def test_evidence_that_disagrees_fails_the_trial(trouble, said):
 
 
 def test_lost_packets_or_an_exceeded_allowance_spoil_the_trial():
-    verdict, _ = judged(drops={"load-2": {"pps_allowance_exceeded": 3}})
+    verdict, _ = judged(drops={"idle": {"rx_dropped": 1}, "local": {"pps_allowance_exceeded": 3}})
     assert (verdict.status, verdict.limited_by, verdict.notes) == ("failed", "network", ["spoiled"])
-    assert "load-2 lost packets (pps_allowance_exceeded +3)" in verdict.reason
+    assert "local lost packets (pps_allowance_exceeded +3)" in verdict.reason
 
 
 def test_running_out_of_ports_is_blamed_on_the_client():

@@ -23,6 +23,8 @@ class LostPackets(Instrument):
 
     def spoils(self, seen: Observation) -> Limit | None:
         for host, risen in self.risen(seen).items():
+            if not seen.layout.takes_part(host):
+                continue
             counts = ", ".join(f"{name} +{count:,}" for name, count in risen.items())
             shown = f"{host} lost packets ({counts}), so the network may have set the rate"
             return Limit(Rank.NONE, "network", shown, Cause.LOST_PACKETS, _REMEDY)
