@@ -115,8 +115,8 @@ def _reader(factor: Factor) -> Callable[[str], FactorValue]:
             return factor.stored(parser.validate_python(re.sub(r"\.00?$", "", _unmarked(text))))
         except ValidationError as error:
             schema, problem = parser.json_schema(), error.errors()[0]["msg"]
-        if schema.get("type") == "integer" and {"minimum", "maximum"} <= schema.keys():
-            problem = f"Write a whole number from {schema['minimum']} to {schema['maximum']}"
+        if schema.get("type") == "integer" and {"ge", "le"} <= schema.keys():
+            problem = f"Write a whole number from {schema['ge']} to {schema['le']}"
         raise ValueError(problem.removeprefix("Value error, ").removesuffix(".") + ".")
 
     return read

@@ -75,3 +75,10 @@ def test_an_imported_cell_that_did_little_work_is_not_ranked(tmp_path):
     summary = summarise(read_run(tmp_path / "again"))
     assert [cell.counts for cell in summary.cells] == [True, False]
     assert summary.speedups == []
+
+
+def test_an_import_is_held_to_the_declared_bounds_of_a_factor(tmp_path):
+    sheet = tmp_path / "figures.csv"
+    sheet.write_text("scenario,engine,cores,template,handshakes_per_s\nrsa2k,openssl,1,200,1000\n")
+    refused = CliRunner().invoke(app, ["import", str(sheet), "--out", str(tmp_path / "run")])
+    assert "Write a whole number from 1 to 100." in f"{refused.exception} {refused.output}"
