@@ -24,7 +24,9 @@ class Names:
 
     def __init__(self, info: RunInfo) -> None:
         self._info = info
-        self._labels = _IMPORTED_LABELS if info.origin == "imported" else _LABELS
+        self._labels: tuple[str, ...] = _IMPORTED_LABELS if info.origin == "imported" else _LABELS
+        own = {"server": info.servers, "generator": info.generators}
+        self._labels += tuple(factor for factor, definitions in own.items() if definitions)
         # It is never published, and is the same in all runs of a host, so their cells pair up.
         self._key = next((host.machine_id for host in info.hosts.values() if host.machine_id), "")
         self._hosts = {

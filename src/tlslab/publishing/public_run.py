@@ -30,11 +30,11 @@ from tlslab.model.trial import Load, Negotiated, Performed, Trial
 from tlslab.publishing import words
 from tlslab.publishing.names import Names
 from tlslab.publishing.study import (
-    TEMPLATE_KEYS,
     public_backend,
     public_command,
     public_path,
     public_study,
+    template_servers,
 )
 from tlslab.publishing.words import OTHER, among, stand_in, version
 
@@ -89,11 +89,9 @@ def _info(info: RunInfo, names: Names) -> RunInfo:
         cells=[names.cell(cell) for cell in info.cells],
         scenarios={name: _scenario(own, names) for name, own in info.scenarios.items()},
         engines={name: _engine(name, info, names) for name in info.engines},
-        templates={
-            key: template_digest(text)
-            for key, text in info.templates.items()
-            if key in TEMPLATE_KEYS
-        },
+        servers={name: {} for name in info.servers},
+        generators={name: {} for name in info.generators},
+        templates={key: template_digest(info.templates[key]) for key in template_servers(info)},
         stacks={names.stack(key): _stack(stack, names) for key, stack in info.stacks.items()},
         hosts={names.host(name): _host(host) for name, host in info.hosts.items()},
         load_hosts={names.host(name): _host(host) for name, host in info.load_hosts.items()},

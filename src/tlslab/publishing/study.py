@@ -1,5 +1,6 @@
 """A study's public settings, and the command that is made from them."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,6 @@ from tlslab.publishing import words
 from tlslab.publishing.names import Names
 from tlslab.publishing.words import SHIPPED, among
 
-#: A server's first template, and its further ones.
-TEMPLATE_KEYS = Shape(rf"({'|'.join(SHIPPED.servers)})(\.\d+)?")
 _LAB = "lab.toml"
 
 
@@ -25,6 +24,8 @@ def public_study(info: RunInfo, names: Names) -> dict[str, Any]:
         "title": given.get("title") and info.title,
         "scenarios": given.get("scenarios") and _scenarios(info),
         "engines": _engines(info),
+        "servers": _programs(given.get("servers"), SHIPPED.servers, info.servers),
+        "generators": _programs(given.get("generators"), SHIPPED.generators, info.generators),
         "options": {
             engine: {
                 name: [names.option(name, value) for value in values]
@@ -102,9 +103,25 @@ def _stacks(info: RunInfo) -> list[str]:
     ]
 
 
+def _programs(given: Any, shipped: dict[str, Any], own: dict[str, Any]) -> list[str]:
+    """A run describes the user's own in the study's order."""
+    folders = (f"./{name}" for name in own)
+    public = (one if one in shipped else next(folders, "") for one in dict.fromkeys(given or ()))
+    return list(filter(None, public))
+
+
+def template_servers(info: RunInfo) -> dict[str, str]:
+    """The server of each template. A server's further ones have a number after its name."""
+    return {
+        key: server
+        for server in (*SHIPPED.servers, *info.servers)
+        for key in info.templates
+        if key in Shape(rf"{re.escape(server)}(\.\d+)?")
+    }
+
+
 def _templates(info: RunInfo) -> dict[str, list[str]]:
     files: dict[str, list[str]] = {}
-    for key in info.templates:
-        if key in TEMPLATE_KEYS:
-            files.setdefault(key.partition(".")[0], []).append(f"my-{key}.j2")
+    for key, server in template_servers(info).items():
+        files.setdefault(server, []).append(f"my-{key}.j2")
     return files
