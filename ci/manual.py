@@ -12,6 +12,7 @@ from tlslab.model.algorithms import CIPHERS, GROUPS, PRIMITIVES, SIGNATURES
 from tlslab.model.factors import FACTORS
 from tlslab.model.kinds import KINDS
 from tlslab.model.metrics import METRICS
+from tlslab.model.notes import NOTES
 from tlslab.model.study import ARGUMENTS, KEYS, default_text
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
@@ -59,6 +60,13 @@ def _metrics() -> Rows:
         yield f"`{metric.name}`", metric.unit, metric.help + derived
 
 
+def _notes() -> Rows:
+    when = {"any": "any trial has it", "half": "half of the trials have it"}
+    yield "note", "meaning", "a cell takes it from its trials when"
+    for note in NOTES.values():
+        yield f"`{note.name}`", note.meaning, when.get(note.from_trials, "")
+
+
 def _primitives() -> Rows:
     yield "algorithms", "operations"
     for operations in dict.fromkeys(algorithm.operations for algorithm in PRIMITIVES.values()):
@@ -73,6 +81,7 @@ TABLES: dict[str, Callable[[], Rows]] = {
     "scenario-keys": _scenario_keys,
     "factors": _factors,
     "metrics": _metrics,
+    "notes": _notes,
     "primitives": _primitives,
 }
 

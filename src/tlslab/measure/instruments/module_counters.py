@@ -1,4 +1,4 @@
-"""Counter files: how a module shows its work while nothing traces it (docs/engines.md)."""
+"""Counter files: how a module shows its work while nothing traces it (docs/guides/engines.md)."""
 
 from __future__ import annotations
 

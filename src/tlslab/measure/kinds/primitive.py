@@ -1,4 +1,4 @@
-"""A primitive's preflight and timed trials, by tlsspeed (docs/tlsspeed.md)."""
+"""A primitive's preflight and timed trials, by tlsspeed (docs/reference/tlsspeed.md)."""
 
 from collections import Counter
 from collections.abc import Mapping
