@@ -1,18 +1,24 @@
 //! The controlling thread: it sets the window, by the clock or as stdin says.
 
+use std::collections::VecDeque;
 use std::io::{self, BufRead, Read, Write};
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::load::pace::Naps;
-use crate::load::tally::Live;
-use crate::load::timeline::{NEVER, Timeline, nanos};
-use crate::options::Options;
+use crate::load::timeline::{NEVER, nanos};
+use crate::options::values;
+use crate::run::{Cell, Order};
 use crate::sys;
+use crate::turns::Turns;
+
+/// What a controlling program can count on, beyond what every release has.
+pub const FEATURES: [&str; 2] = ["turns", "unbatch"];
 
 /// A window opens this long after it is set, so that no worker learns of it late.
 const NOTICE_NS: u64 = 200_000;
@@ -24,28 +30,32 @@ pub enum Message {
     WorkerDone,
 }
 
-/// Directs the run until the workers have ended or been told to. Returns the CPU time that this
-/// thread took in the window.
-pub fn direct(
-    options: &Options,
-    timeline: &Timeline,
-    live: &[Live],
-    (messages, inbox): (Sender<Message>, Receiver<Message>),
-    start: impl FnOnce(u64),
-) -> u64 {
-    if !options.controlled {
-        let origin = timeline.now();
-        timeline.set_window(origin + nanos(options.warmup), options.duration);
-        start(origin);
-        return 0;
+/// Directs the run until the workers have ended or been told to.
+pub fn direct(cells: &[Cell], threads: Vec<Sender<Order>>) {
+    let (options, (messages, inbox)) = (cells[0].options, mpsc::channel());
+    if options.controlled {
+        let messages = messages.clone();
+        thread::spawn(move || forward_input(&messages));
     }
-    thread::spawn(move || forward_input(&messages));
-    let mut controller = Controller { options, timeline, inbox, running: live.len(), cpu_ns: 0 };
-    if let Err(reason) = controller.obey(live, start) {
-        timeline.interrupt();
+    let mut controller =
+        Controller { cells, threads, messages, inbox, lines: VecDeque::new(), running: 0 };
+    let outcome = match options.turn {
+        Some(_) => Turns::new(cells, controller).run(),
+        None if options.controlled => controller.obey(&cells[0]),
+        None => {
+            let origin = cells[0].timeline.now();
+            cells[0].timeline.set_window(origin + nanos(options.warmup), options.duration);
+            return controller.start(0, origin..NEVER);
+        }
+    };
+    if let Err(reason) = outcome {
+        cells.iter().for_each(|cell| cell.timeline.interrupt());
         complain(&format!("interrupted: {reason}"));
     }
-    controller.cpu_ns
+}
+
+pub fn ready() -> Result<(), String> {
+    emit(&json!({"event": "ready", "features": FEATURES}))
 }
 
 /// Prints one JSON object on a line of its own.
@@ -60,55 +70,116 @@ pub fn complain(message: &str) {
     let _ = writeln!(io::stderr(), "tlsload: {message}.");
 }
 
-struct Controller<'a> {
-    options: &'a Options,
-    timeline: &'a Timeline,
+pub struct Controller<'a> {
+    cells: &'a [Cell<'a>],
+    threads: Vec<Sender<Order>>,
+    messages: Sender<Message>,
     inbox: Receiver<Message>,
+    /// Those that came during a turn.
+    lines: VecDeque<String>,
     running: usize,
-    cpu_ns: u64,
+}
+
+/// Tells the controlling thread that an order is over, however it ended.
+pub struct Done(Sender<Message>);
+
+impl Drop for Done {
+    fn drop(&mut self) {
+        let _ = self.0.send(Message::WorkerDone);
+    }
 }
 
 impl Controller<'_> {
-    fn obey(&mut self, live: &[Live], start: impl FnOnce(u64)) -> Result<(), String> {
-        emit(&json!({"event": "ready"}))?;
-        self.wait(Some("start"), NEVER)?;
-        let origin = self.timeline.now();
-        start(origin);
-        self.warm_up(origin, live)?;
+    pub fn start(&mut self, cell: usize, span: Range<u64>) {
+        for thread in &self.threads[..self.cells[cell].options.threads] {
+            self.running += 1;
+            let _ =
+                thread.send(Order { cell, span: span.clone(), done: Done(self.messages.clone()) });
+        }
+    }
 
-        let notice_ns = NOTICE_NS + Naps::LONGEST_NS * u64::from(self.options.batch_wakeups);
-        self.timeline.hold_load(self.options.hold);
-        self.timeline.set_window(self.timeline.now() + notice_ns, self.options.duration);
-        let window = self.timeline.window();
+    pub fn wait_for_workers(&mut self) -> Result<(), String> {
+        while let Some(line) = self.receive(NEVER)? {
+            self.lines.push_back(line);
+        }
+        Ok(())
+    }
+
+    /// Due while no worker runs.
+    pub fn next_line(&mut self) -> Result<String, String> {
+        match self.lines.pop_front().map(Message::Line).or_else(|| self.inbox.recv().ok()) {
+            Some(Message::Line(line)) => Ok(line),
+            _ => Err("stdin ended".into()),
+        }
+    }
+
+    fn obey(&mut self, cell: &Cell) -> Result<(), String> {
+        let (options, timeline) = (cell.options, &cell.timeline);
+        ready()?;
+        expect(&self.next_line()?, Some("start"))?;
+        let origin = timeline.now();
+        self.start(0, origin..NEVER);
+        self.warm_up(origin, cell)?;
+
+        let notice_ns = NOTICE_NS + Naps::LONGEST_NS * u64::from(options.batch_wakeups);
+        timeline.hold_load(options.hold);
+        timeline.set_window(timeline.now() + notice_ns, options.duration);
+        let window = timeline.window();
         self.wait(None, window.start)?;
         let cpu_at_start_ns = sys::thread_cpu_ns();
         emit(&json!({"event": "window-open"}))?;
         self.wait(None, window.end)?;
-        self.cpu_ns = sys::thread_cpu_ns() - cpu_at_start_ns;
+        cell.control_cpu_ns.store(sys::thread_cpu_ns() - cpu_at_start_ns, Relaxed);
         emit(&json!({"event": "window-closed"}))?;
-        if self.options.hold {
-            if !self.wait(Some("drain"), window.end + nanos(self.options.warmup))? {
-                return Err(format!("no `drain` came within {:?}", self.options.warmup));
-            }
-            self.timeline.hold_load(false);
+        if options.hold {
+            self.hold(cell, notice_ns)?;
+            timeline.hold_load(false);
         }
         self.wait(None, NEVER).map(drop)
     }
 
-    fn warm_up(&mut self, origin: u64, live: &[Live]) -> Result<(), String> {
-        let (interval, limit) = (nanos(self.options.interval), origin + nanos(self.options.warmup));
+    fn hold(
+        &mut self,
+        Cell { options, timeline, .. }: &Cell,
+        notice_ns: u64,
+    ) -> Result<(), String> {
+        loop {
+            let line = self.receive(timeline.now() + nanos(options.warmup))?;
+            let line =
+                line.ok_or_else(|| format!("no `drain` came within {:?}", options.warmup))?;
+            let unbatched = timeline.unbatched_at() != NEVER;
+            match line.split_once(' ') {
+                None if line == "unbatch" && options.batch_wakeups && !unbatched => {
+                    timeline.unbatch()
+                }
+                Some(("time-latency", time)) if unbatched && timeline.timed_part().is_empty() => {
+                    let time =
+                        values::positive_time(time).map_err(|it| format!("{line:?}: {it}"))?;
+                    // By then every worker has woken from its last sleep.
+                    let start = timeline.now().max(timeline.unbatched_at() + notice_ns);
+                    timeline.set_timed_part(start, time);
+                    self.wait(None, timeline.timed_part().end)?;
+                    emit(&json!({"event": "latency-done"}))?;
+                }
+                _ => return expect(&line, Some("drain")),
+            }
+        }
+    }
+
+    fn warm_up(&mut self, origin: u64, cell: &Cell) -> Result<(), String> {
+        let (interval, limit) = (nanos(cell.options.interval), origin + nanos(cell.options.warmup));
         let (mut tick, mut handshakes, mut resumed, mut errors) = (origin + interval, 0, 0, 0);
         while !self.wait(Some("measure"), tick.min(limit))? {
             if tick > limit {
                 return Err(format!(
                     "no `measure` came within the --warmup of {:?}",
-                    self.options.warmup
+                    cell.options.warmup
                 ));
             }
             let earlier = (handshakes, errors, resumed);
-            handshakes = live.iter().map(|live| live.handshakes.load(Relaxed)).sum::<u64>();
-            resumed = live.iter().map(|live| live.resumed.load(Relaxed)).sum::<u64>();
-            errors = live.iter().map(|live| live.errors.load(Relaxed)).sum::<u64>();
+            handshakes = cell.sum(|live| &live.handshakes);
+            resumed = cell.sum(|live| &live.resumed);
+            errors = cell.sum(|live| &live.errors);
             emit(&json!({
                 "event": "interval",
                 "handshakes": handshakes - earlier.0,
@@ -122,21 +193,30 @@ impl Controller<'_> {
 
     /// Returns whether the `expected` line came before the deadline and the end of the last worker.
     fn wait(&mut self, expected: Option<&str>, deadline: u64) -> Result<bool, String> {
+        self.receive(deadline)?.map_or(Ok(false), |line| expect(&line, expected).map(|()| true))
+    }
+
+    /// The next line, if it comes before the deadline and the end of the last worker.
+    fn receive(&mut self, deadline: u64) -> Result<Option<String>, String> {
         while self.running > 0 {
-            let timeout = Duration::from_nanos(deadline.saturating_sub(self.timeline.now()));
-            match self.inbox.recv_timeout(timeout) {
-                Ok(Message::Line(line)) if Some(&*line) == expected => return Ok(true),
-                Ok(Message::Line(line)) => {
-                    let expected = expected.map_or("nothing more".into(), |it| format!("`{it}`"));
-                    return Err(format!("stdin said {line:?} where {expected} was expected"));
-                }
+            let left_ns = deadline.saturating_sub(self.cells[0].timeline.now());
+            match self.inbox.recv_timeout(Duration::from_nanos(left_ns)) {
+                Ok(Message::Line(line)) => return Ok(Some(line)),
                 Ok(Message::EndOfInput) => return Err("stdin ended".into()),
                 Ok(Message::WorkerDone) => self.running -= 1,
                 Err(_) => break,
             }
         }
-        Ok(false)
+        Ok(None)
     }
+}
+
+fn expect(line: &str, expected: Option<&str>) -> Result<(), String> {
+    if Some(line) == expected {
+        return Ok(());
+    }
+    let expected = expected.map_or("nothing more".into(), |it| format!("`{it}`"));
+    Err(format!("stdin said {line:?} where {expected} was expected"))
 }
 
 fn forward_input(messages: &Sender<Message>) {

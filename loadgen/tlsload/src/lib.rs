@@ -17,3 +17,4 @@ pub mod share;
 #[allow(unsafe_code)]
 mod sys;
 pub mod tls;
+mod turns;

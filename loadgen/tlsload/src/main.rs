@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use serde_json::json;
-use tlsload::control::{complain, emit};
+use tlsload::control::{FEATURES, complain, emit};
 use tlsload::floor::{Server, Shape};
 use tlsload::options::{self, Command, Options, USAGE};
 
@@ -17,6 +17,7 @@ fn main() -> ExitCode {
     let outcome = match options::parse(std::env::args_os().skip(1)) {
         Ok(Command::Load(options)) => load(&options),
         Ok(Command::ServeFloor { shape, service_time }) => serve_floor(shape, service_time),
+        Ok(Command::Features) => emit(&json!(FEATURES)).map_err(failed),
         Ok(Command::Help) => print(USAGE),
         Ok(Command::Version) => print(concat!("tlsload ", env!("CARGO_PKG_VERSION"), "\n")),
         Err(problem) => Err((BAD_INPUT, problem)),
@@ -30,7 +31,7 @@ fn main() -> ExitCode {
     )
 }
 
-fn load(options: &Options) -> Outcome {
+fn load(options: &[Options]) -> Outcome {
     let report = tlsload::run::run(options).map_err(|problem| (BAD_INPUT, problem))?;
     emit(&report.json).map_err(failed)?;
     report.fault.map(failed).map_or(Ok(()), Err)

@@ -1,5 +1,7 @@
 //! The result: the threads' tallies merged into one JSON object.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use base64::Engine;
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
@@ -7,8 +9,9 @@ use serde_json::{Map, Value, json};
 
 use crate::failure::Cause;
 use crate::load::tally::{Bytes, Errors, Tally};
-use crate::load::timeline::{Timeline, nanos};
+use crate::load::timeline::nanos;
 use crate::options::Options;
+use crate::run::Cell;
 use crate::sys;
 use crate::tls::leaf::{fingerprint, rsa_bits};
 
@@ -21,26 +24,32 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(
-        options: &Options,
-        timeline: &Timeline,
-        tallies: &[Tally],
-        control_cpu_ns: u64,
-    ) -> Self {
+    pub fn of_turns(cells: Vec<Self>) -> Self {
+        let fault = (0..)
+            .zip(&cells)
+            .find_map(|(index, cell)| Some(format!("cell {index}: {}", cell.fault.as_ref()?)));
+        let cells: Vec<_> = cells.into_iter().map(|cell| cell.json).collect();
+        Self { json: json!({"event": "result", "cells": cells}), fault }
+    }
+
+    pub fn new(cell: &Cell, tallies: &[Tally]) -> Self {
+        let Cell { options, timeline, .. } = cell;
         let mut sum = Tally::default();
         for tally in tallies {
             sum.add(tally);
             sum.seen.merge(tally.seen, &options.tls.asked);
         }
-        sum.window.cpu_ns += control_cpu_ns;
+        sum.window.cpu_ns += cell.control_cpu_ns.load(Relaxed);
         // With --count, the window ends with the last connection.
         let window = timeline.window();
-        let length_ns = window.end.min(sum.finished_at).saturating_sub(window.start);
+        let end = options.count.map_or(window.end, |_| window.end.min(sum.finished_at));
+        let length_ns = end.saturating_sub(window.start);
         let intervals = length_ns.div_ceil(nanos(options.interval)) as usize;
         sum.window.intervals.resize(intervals, 0);
         sum.window.resumed_intervals.resize(intervals, 0);
 
-        let (open, timed) = (options.rate.is_some(), !options.batch_wakeups);
+        let open = options.rate.is_some();
+        let timed = !options.batch_wakeups || !timeline.timed_part().is_empty();
         let (total, times, leaf) = (&sum.total, &sum.times, options.tls.leaves.first());
         let full = total.handshakes - total.resumed - total.declined;
         let apart = timed && !options.tls.resumption.share.is_none();
@@ -73,16 +82,18 @@ impl Report {
                 "resumed_latency_us": apart.then(|| encode(&times.resumed_latency_us)),
                 "wait_us": open.then(|| encode(&sum.times.wait_us)),
                 "service_us": open.then(|| encode(&sum.times.service_us)),
-                "request_us": options.time_requests.then(|| encode(&sum.times.request_us)),
+                "request_us": (timed && options.time_requests).then(|| encode(&sum.times.request_us)),
             },
             "latency_us": percentiles(&sum.times.latency_us),
             "request_us": percentiles(&sum.times.request_us),
             "peak_rss_kb": sys::peak_rss_kb(),
         });
-        if options.controlled {
+        if options.turn.is_some() {
+            json["stopped"] = cell.stopped.load(Relaxed).into();
+        } else if options.controlled {
             json["event"] = "result".into();
         }
-        Self { json, fault: fault(options, &sum, timeline) }
+        Self { json, fault: fault(cell, &sum) }
     }
 }
 
@@ -155,7 +166,7 @@ fn encode(histogram: &Histogram<u64>) -> String {
     base64::engine::general_purpose::STANDARD.encode(bytes)
 }
 
-fn fault(options: &Options, sum: &Tally, timeline: &Timeline) -> Option<String> {
+fn fault(Cell { options, timeline, stopped, .. }: &Cell, sum: &Tally) -> Option<String> {
     let describe = |(cause, errors): (&Cause, &Errors)| {
         let advice = cause.advice().map_or(String::new(), |advice| format!(". {advice}"));
         format!("{}: {}{advice}", cause.name(), errors.example.trim_end_matches('.'))
@@ -164,6 +175,9 @@ fn fault(options: &Options, sum: &Tally, timeline: &Timeline) -> Option<String> 
         Some(describe(failed))
     } else if timeline.is_interrupted() {
         Some("the result covers only a part of the run".into())
+    } else if stopped.load(Relaxed) {
+        let commonest = sum.errors.iter().max_by_key(|(_, errors)| errors.count);
+        commonest.map(|errors| format!("its turns were stopped: {}", describe(errors)))
     } else if sum.total.completed == 0 && !(options.abort_share.is_all() && sum.total.aborted > 0) {
         let commonest = sum.errors.iter().max_by_key(|(_, errors)| errors.count);
         Some(commonest.map_or("no connection was due: raise --rate or --duration".into(), describe))

@@ -1,87 +1,129 @@
 //! One run: starting the threads, and gathering what they counted.
 
-use std::sync::mpsc::{self, Sender};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
-use crate::control::{self, Message};
+use crate::control::{self, Done};
 use crate::load::aborts::Aborts;
 use crate::load::pace::Arrivals;
 use crate::load::tally::{Live, Tally};
 use crate::load::timeline::Timeline;
-use crate::load::{Plan, Worker};
+use crate::load::{EventLoop, Plan, Worker};
 use crate::options::Options;
-use crate::protocol::Protocol;
 use crate::report::Report;
 use crate::{sys, tls};
 
-/// Fails only before any load is made.
-pub fn run(options: &Options) -> Result<Report, String> {
+/// One kind of connection to its servers, and what the threads share about it.
+pub struct Cell<'a> {
+    pub options: &'a Options,
+    pub timeline: Timeline,
+    /// By thread.
+    pub live: Vec<Live>,
+    /// The controlling thread's CPU time in the window.
+    pub control_cpu_ns: AtomicU64,
+    /// It gets no further turns.
+    pub stopped: AtomicBool,
+}
+
+/// Tells a thread to load one cell.
+pub struct Order {
+    pub cell: usize,
+    pub span: Range<u64>,
+    pub done: Done,
+}
+
+/// Fails only before any load is made. The cells agree on threads, time and control.
+pub fn run(cells: &[Options]) -> Result<Report, String> {
     sys::raise_descriptor_limit();
-    if !options.cpus.is_empty() {
-        sys::pin(&options.cpus).map_err(|_| unusable(options.cpus[0]))?;
+    let shared = &cells[0];
+    if !shared.cpus.is_empty() {
+        sys::pin(&shared.cpus).map_err(|_| unusable(shared.cpus[0]))?;
     }
-    let timeline = Timeline::default();
-    let live: Vec<_> = (0..options.threads).map(|_| Live::default()).collect();
-    let (messages, inbox) = mpsc::channel();
-    let mut seeds = fastrand::Rng::with_seed(options.seed);
+    let cells = &cells.iter().map(Cell::new).collect::<Vec<_>>();
+    let mut seeds = fastrand::Rng::with_seed(shared.seed);
 
     thread::scope(|scope| {
-        let mut workers = Vec::new();
-        let mut starters = Vec::new();
-        for (index, live) in live.iter().enumerate() {
-            let (starter, start) = mpsc::channel();
-            let (ready, readiness) = mpsc::channel();
-            let seat = Seat { options, index, timeline: &timeline, live, start, ready };
-            let (seeds, done) = ([seeds.u64(..), seeds.u64(..)], Done(messages.clone()));
+        let (mut threads, mut senders) = (Vec::new(), Vec::new());
+        for index in 0..cells.iter().map(|cell| cell.options.threads).max().unwrap_or(0) {
+            let ((sender, orders), (ready, readiness)) = (mpsc::channel(), mpsc::channel());
+            let seeds = [seeds.u64(..), seeds.u64(..)];
             let thread = thread::Builder::new().name(format!("tlsload-{index}"));
-            let worker = thread.spawn_scoped(scope, move || {
-                let _done = done;
-                seat.work(seeds)
-            });
-            workers.push(worker.map_err(|error| format!("cannot start thread {index}: {error}"))?);
+            let thread =
+                thread.spawn_scoped(scope, move || work(cells, index, seeds, ready, orders));
+            threads.push(thread.map_err(|error| format!("cannot start thread {index}: {error}"))?);
             if readiness.recv().is_err() {
-                return Err(join(workers.swap_remove(index)).err().unwrap_or_default());
+                return Err(join(threads.swap_remove(index)).err().unwrap_or_default());
             }
-            starters.push(starter);
+            senders.push(sender);
         }
-        // A worker that is never started ends when its starter is dropped.
-        let start = move |origin| starters.iter().for_each(|starter| _ = starter.send(origin));
-        let cpu_ns = control::direct(options, &timeline, &live, (messages, inbox), start);
-        let tallies = workers.into_iter().map(join).collect::<Result<Vec<_>, _>>()?;
-        Ok(Report::new(options, &timeline, &tallies, cpu_ns))
+        control::direct(cells, senders);
+        let mut tallies: Vec<_> = cells.iter().map(|_| Vec::new()).collect();
+        for thread in threads {
+            tallies.iter_mut().zip(join(thread)?).for_each(|(all, one)| all.extend(one));
+        }
+        let mut reports: Vec<_> =
+            cells.iter().zip(&tallies).map(|(cell, tallies)| Report::new(cell, tallies)).collect();
+        Ok(if shared.turn.is_some() { Report::of_turns(reports) } else { reports.remove(0) })
     })
 }
 
-/// What one thread is given.
-struct Seat<'a> {
-    options: &'a Options,
+/// One thread, until its orders end. A cell with few connections has no worker on later threads.
+fn work(
+    cells: &[Cell],
     index: usize,
-    timeline: &'a Timeline,
-    live: &'a Live,
-    /// Brings the time at which load begins.
-    start: mpsc::Receiver<u64>,
+    seeds: [u64; 2],
     ready: Sender<()>,
+    orders: Receiver<Order>,
+) -> Result<Vec<Option<Tally>>, String> {
+    if let Some(&cpu) = cells[0].options.cpus.iter().cycle().nth(index) {
+        sys::pin(&[cpu]).map_err(|_| unusable(cpu))?;
+    }
+    sys::use_private_descriptors();
+    let mut workers = Vec::new();
+    for cell in cells {
+        workers
+            .push((index < cell.options.threads).then(|| cell.worker(index, seeds)).transpose()?);
+    }
+    let _ = ready.send(());
+    for Order { cell, span, done } in orders {
+        if let Some(worker) = &mut workers[cell] {
+            worker.run(span, &cells[cell].live[index]);
+        }
+        drop(done);
+    }
+    Ok(workers.into_iter().map(|worker| worker.map(|mut it| it.take_tally())).collect())
 }
 
-impl Seat<'_> {
-    fn work(self, [schedule_seed, sample_seed]: [u64; 2]) -> Result<Tally, String> {
-        let cpus = &self.options.cpus;
-        if let Some(&cpu) = cpus.iter().cycle().nth(self.index) {
-            sys::pin(&[cpu]).map_err(|_| unusable(cpu))?;
-        }
-        sys::use_private_descriptors();
-        let plan = self.plan(schedule_seed);
-        match self.options.floor {
-            Some(shape) => self.drive(plan, shape),
-            None => {
-                let client = tls::Client::new(self.options.tls.clone(), sample_seed);
-                self.drive(plan, client.map_err(|failure| failure.detail)?)
-            }
-        }
+impl<'a> Cell<'a> {
+    fn new(options: &'a Options) -> Self {
+        let live = (0..options.threads).map(|_| Live::default()).collect();
+        let timeline = Timeline::default();
+        Self { options, timeline, live, control_cpu_ns: 0.into(), stopped: false.into() }
     }
 
-    fn plan(&self, seed: u64) -> Plan {
-        let (options, index, threads) = (self.options, self.index, self.options.threads);
+    pub fn sum(&self, count: impl Fn(&Live) -> &AtomicU64) -> u64 {
+        self.live.iter().map(|live| count(live).load(Relaxed)).sum()
+    }
+
+    fn worker(
+        &self,
+        index: usize,
+        [schedule_seed, sample_seed]: [u64; 2],
+    ) -> Result<Box<dyn EventLoop + '_>, String> {
+        let plan = self.plan(index, schedule_seed);
+        let no_loop = |error| format!("cannot make an event loop: {error}");
+        if let Some(shape) = self.options.floor {
+            return Ok(Box::new(Worker::new(plan, shape, &self.timeline).map_err(no_loop)?));
+        }
+        let client =
+            tls::Client::new(self.options.tls.clone(), sample_seed).map_err(|it| it.detail)?;
+        Ok(Box::new(Worker::new(plan, client, &self.timeline).map_err(no_loop)?))
+    }
+
+    fn plan(&self, index: usize, seed: u64) -> Plan {
+        let (options, threads) = (self.options, self.options.threads);
         let share = |total: u64| (total + (threads - 1 - index) as u64) / threads as u64;
         let mut routes = options.routes.clone();
         routes.rotate_left(index % options.routes.len());
@@ -98,22 +140,6 @@ impl Seat<'_> {
             timeout: options.timeout,
             interval: options.interval,
         }
-    }
-
-    fn drive(self, plan: Plan, protocol: impl Protocol) -> Result<Tally, String> {
-        let worker = Worker::new(plan, protocol, self.timeline)
-            .map_err(|error| format!("cannot make an event loop: {error}"))?;
-        let _ = self.ready.send(());
-        Ok(self.start.recv().map(|origin| worker.run(origin, self.live)).unwrap_or_default())
-    }
-}
-
-/// Tells the controlling thread that a worker has ended, however it did.
-struct Done(Sender<Message>);
-
-impl Drop for Done {
-    fn drop(&mut self) {
-        let _ = self.0.send(Message::WorkerDone);
     }
 }
 

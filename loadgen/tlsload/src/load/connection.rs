@@ -17,7 +17,7 @@ pub struct Io {
     pub out: Vec<u8>,
     input: Box<[u8]>,
     spares: Vec<Spare>,
-    merge_ack: bool,
+    pub merge_ack: bool,
 }
 
 /// The socket of a finished connection. Connecting it again saves the kernel from freeing and
@@ -27,6 +27,7 @@ struct Spare {
     /// It is still watched for reading, under this token.
     token: usize,
     route: Route,
+    merges_ack: bool,
 }
 
 pub struct Connection<P: Protocol> {
@@ -41,6 +42,7 @@ pub struct Connection<P: Protocol> {
     session: P::Session,
     socket: TcpStream,
     route: Route,
+    merges_ack: bool,
     /// While this holds anything, the socket is watched for writing instead of reading.
     unsent: Vec<u8>,
 }
@@ -74,7 +76,8 @@ impl Io {
     fn reuse_socket(&mut self, token: usize, route: Route) -> Option<TcpStream> {
         self.spares.last().filter(|spare| spare.token == token)?;
         let same_family = |spare: &Spare| spare.route.target.is_ipv4() == route.target.is_ipv4();
-        let spare = self.spares.pop().filter(same_family)?;
+        let spare =
+            self.spares.pop().filter(same_family).filter(|it| it.merges_ack == self.merge_ack)?;
         let socket = sys::recycle(spare.socket)?;
         match route.source {
             Some(source) if route.source != spare.route.source => {
@@ -120,7 +123,18 @@ impl<P: Protocol> Connection<P> {
             (false, false) => io.poller.add(&socket, token, Interest::Write)?,
         }
         let (asked_at, doomed) = (began_at, false);
-        Ok(Self { progress, due_at, began_at, asked_at, doomed, session, socket, route, unsent })
+        Ok(Self {
+            progress,
+            due_at,
+            began_at,
+            asked_at,
+            doomed,
+            session,
+            socket,
+            route,
+            merges_ack: io.merge_ack,
+            unsent,
+        })
     }
 
     /// Does one read, or one delayed write. Any answer is left in `io.out` for `send`.
@@ -201,7 +215,12 @@ impl<P: Protocol> Connection<P> {
 
     /// Ends a connection that the server has closed, keeping its socket for the token's next.
     pub fn retire(self, token: usize, io: &mut Io) {
-        io.spares.push(Spare { socket: self.socket, token, route: self.route });
+        io.spares.push(Spare {
+            socket: self.socket,
+            token,
+            route: self.route,
+            merges_ack: self.merges_ack,
+        });
     }
 
     pub fn timeout(&self) -> Failure {

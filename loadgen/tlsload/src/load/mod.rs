@@ -10,7 +10,7 @@ mod worker;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-pub use worker::Worker;
+pub use worker::{EventLoop, Worker};
 
 /// What one thread is to do.
 #[derive(Clone, Debug)]

@@ -94,6 +94,10 @@ pub struct Live {
     pub handshakes: AtomicU64,
     pub resumed: AtomicU64,
     pub errors: AtomicU64,
+    pub timeouts: AtomicU64,
+    pub completed: AtomicU64,
+    /// Grows at the end of each turn.
+    pub cpu_ns: AtomicU64,
 }
 
 impl Tally {
@@ -146,6 +150,8 @@ impl Tally {
 
     pub fn publish(&self, live: &Live) {
         live.handshakes.store(self.total.handshakes, Relaxed);
+        live.completed.store(self.total.completed, Relaxed);
+        live.timeouts.store(self.errors.get(&Cause::Timeout).map_or(0, |it| it.count), Relaxed);
         live.resumed.store(self.total.resumed, Relaxed);
         live.errors.store(self.errors.values().map(|errors| errors.count).sum(), Relaxed);
     }

@@ -9,6 +9,12 @@ pub const NEVER: u64 = u64::MAX;
 /// Written by the controlling thread a few times a run, and only read by workers.
 pub struct Timeline {
     epoch: Instant,
+    /// The time spent paused, and the time that the clock shows while it is.
+    skipped: AtomicU64,
+    paused_at: AtomicU64,
+    unbatched_at: AtomicU64,
+    timed_start: AtomicU64,
+    timed_end: AtomicU64,
     start: AtomicU64,
     end: AtomicU64,
     held: AtomicBool,
@@ -19,6 +25,11 @@ impl Default for Timeline {
     fn default() -> Self {
         Self {
             epoch: Instant::now(),
+            skipped: 0.into(),
+            paused_at: NEVER.into(),
+            unbatched_at: NEVER.into(),
+            timed_start: NEVER.into(),
+            timed_end: NEVER.into(),
             start: NEVER.into(),
             end: NEVER.into(),
             held: false.into(),
@@ -29,7 +40,53 @@ impl Default for Timeline {
 
 impl Timeline {
     pub fn now(&self) -> u64 {
-        nanos(self.epoch.elapsed())
+        match self.paused_at.load(SeqCst) {
+            NEVER => self.running_time(),
+            time => time,
+        }
+    }
+
+    fn running_time(&self) -> u64 {
+        let skipped = self.skipped.load(SeqCst);
+        nanos(self.epoch.elapsed()) - skipped
+    }
+
+    pub fn pause(&self) {
+        self.paused_at.store(self.now(), SeqCst);
+    }
+
+    /// Due only while the clock is paused and no worker reads it.
+    pub fn resume(&self) {
+        self.skipped.fetch_add(self.running_time() - self.paused_at.swap(NEVER, SeqCst), SeqCst);
+    }
+
+    pub fn unbatch(&self) {
+        self.unbatched_at.store(self.now(), SeqCst);
+    }
+
+    pub fn unbatched_at(&self) -> u64 {
+        self.unbatched_at.load(SeqCst)
+    }
+
+    /// The part after a batched window in which times are recorded; `NEVER..NEVER` if none is.
+    pub fn timed_part(&self) -> Range<u64> {
+        self.timed_start.load(SeqCst)..self.timed_end.load(SeqCst)
+    }
+
+    pub fn set_timed_part(&self, start: u64, length: Duration) {
+        self.timed_end.store(start + nanos(length), SeqCst);
+        self.timed_start.store(start, SeqCst);
+    }
+
+    /// Opens a window that lasts until `close_window`.
+    pub fn open_window(&self) {
+        self.start.store(self.now(), SeqCst);
+    }
+
+    pub fn close_window(&self) {
+        let now = self.now();
+        self.end.fetch_min(now, SeqCst);
+        self.start.fetch_min(now, SeqCst);
     }
 
     /// `NEVER..NEVER` until the window is set.
@@ -64,9 +121,7 @@ impl Timeline {
 
     /// Ends the window now, and tells workers to drop what is in flight.
     pub fn interrupt(&self) {
-        let now = self.now();
-        self.end.fetch_min(now, SeqCst);
-        self.start.fetch_min(now, SeqCst);
+        self.close_window();
         self.interrupted.store(true, SeqCst);
     }
 

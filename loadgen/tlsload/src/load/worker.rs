@@ -1,6 +1,8 @@
 //! One thread's event loop.
 
 use std::io;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::connection::{Connection, Io, Stream};
@@ -19,7 +21,16 @@ const LINGER_NS: u64 = 200_000_000;
 /// A closed loop's pause after a failure to connect, which would otherwise make it spin.
 const BACK_OFF_NS: u64 = 10_000_000;
 /// Bounds the time that answers wait while thousands of connections open.
-const STARTS_A_TURN: usize = 64;
+const STARTS_A_POLL: usize = 64;
+
+/// A worker, whatever its protocol.
+pub trait EventLoop {
+    /// Makes load from `span.start` until the span or the window has ended and drained, or the
+    /// quota is done. Only a turn's span ends.
+    fn run(&mut self, span: Range<u64>, live: &Live);
+
+    fn take_tally(&mut self) -> Tally;
+}
 
 pub struct Worker<'a, P: Protocol> {
     plan: Plan,
@@ -39,7 +50,7 @@ pub struct Worker<'a, P: Protocol> {
     /// The index of the next connection's route.
     route: usize,
     naps: Naps,
-    origin: u64,
+    span: Range<u64>,
     polled_at: u64,
     sweep_at: u64,
     resume_at: u64,
@@ -68,29 +79,32 @@ impl<'a, P: Protocol> Worker<'a, P> {
             closed_by_server: 0,
             route: 0,
             naps: Naps::default(),
-            origin: 0,
+            span: 0..NEVER,
             polled_at: 0,
             sweep_at: 0,
             resume_at: 0,
         })
     }
+}
 
-    /// Makes load from `origin` until the window has closed and drained, or the quota is done.
-    pub fn run(mut self, origin: u64, live: &Live) -> Tally {
-        self.origin = origin;
+impl<P: Protocol> EventLoop for Worker<'_, P> {
+    fn run(&mut self, span: Range<u64>, live: &Live) {
+        let cpu_at_start_ns = sys::thread_cpu_ns();
+        (self.span, self.phase) = (span, Phase::WarmUp);
         if let Some(arrivals) = &mut self.plan.arrivals {
-            arrivals.begin(origin);
+            arrivals.begin(self.span.start);
             sys::sharpen_timers();
         }
         while !self.timeline.is_interrupted() {
             let now = self.clock();
-            let last_turn = now >= self.timeline.load_end();
+            let last_poll = now >= self.timeline.load_end().min(self.span.end);
+            self.io.merge_ack = self.is_batching();
             self.start_due();
             self.io.drop_spares();
             if now >= self.timeline.window().end {
                 self.abandon_arrivals();
             }
-            let spent = last_turn || self.tally.total.started == self.plan.quota;
+            let spent = last_poll || self.tally.total.started == self.plan.quota;
             if spent && self.open() == 0 {
                 break;
             }
@@ -102,8 +116,32 @@ impl<'a, P: Protocol> Worker<'a, P> {
         }
         self.tally.finished_at = self.clock();
         self.close_window();
-        self.tally.seen = self.protocol.seen();
-        self.tally
+        self.tally.publish(live);
+        live.cpu_ns.fetch_add(sys::thread_cpu_ns() - cpu_at_start_ns, Relaxed);
+    }
+
+    fn take_tally(&mut self) -> Tally {
+        Tally { seen: self.protocol.seen(), ..std::mem::take(&mut self.tally) }
+    }
+}
+
+impl<P: Protocol> Worker<'_, P> {
+    fn is_batching(&self) -> bool {
+        self.plan.batch_wakeups && self.timeline.unbatched_at() == NEVER
+    }
+
+    /// Whether a closed loop records the time of what ends `now`.
+    fn is_timed(&self, began_at: u64, now: u64) -> bool {
+        if self.plan.batch_wakeups {
+            began_at >= self.timeline.unbatched_at() && self.timeline.timed_part().contains(&now)
+        } else {
+            self.timeline.window().contains(&now)
+        }
+    }
+
+    /// No connection outlasts its turn by more than the timeout.
+    fn deadline(&self, now: u64, wait_ns: u64) -> u64 {
+        (now + wait_ns).min(self.span.end.saturating_add(nanos(self.plan.timeout)))
     }
 
     /// The time, having first crossed any edge of the window that lies before it.
@@ -121,8 +159,8 @@ impl<'a, P: Protocol> Worker<'a, P> {
 
     fn close_window(&mut self) {
         if let Phase::Window { cpu_at_start_ns } = self.phase {
-            self.tally.window.cpu_ns = sys::thread_cpu_ns() - cpu_at_start_ns;
-            self.tally.window.bytes = self.io.bytes;
+            self.tally.window.cpu_ns += sys::thread_cpu_ns() - cpu_at_start_ns;
+            self.tally.window.bytes.add(self.io.bytes);
             self.phase = Phase::Drain;
         }
     }
@@ -136,11 +174,14 @@ impl<'a, P: Protocol> Worker<'a, P> {
     }
 
     /// When the next connection should start: `NEVER` while there is no room for one.
-    fn next_start(&self) -> u64 {
+    fn next_start(&self, now: u64) -> u64 {
         let server = self.next_route().server;
         let waits = self.protocol.is_learning(server) && !self.plan.aborts.is_due(server);
         let room = if waits { 1 } else { self.plan.connections };
-        if self.open() >= room || self.tally.total.started == self.plan.quota {
+        if now >= self.span.end
+            || self.open() >= room
+            || self.tally.total.started == self.plan.quota
+        {
             return NEVER;
         }
         match &self.plan.arrivals {
@@ -153,8 +194,9 @@ impl<'a, P: Protocol> Worker<'a, P> {
     }
 
     fn start_due(&mut self) {
-        for _ in 0..STARTS_A_TURN {
-            if self.clock() < self.next_start() {
+        for _ in 0..STARTS_A_POLL {
+            let now = self.clock();
+            if now < self.next_start(now) {
                 return;
             }
             if let Err(failure) = self.start() {
@@ -191,14 +233,14 @@ impl<'a, P: Protocol> Worker<'a, P> {
         connection.doomed = doomed;
         self.deadlines[token] = match doomed && connection.has_sent_all() {
             true => self.plan.aborts.schedule(token, self.timeline.now()),
-            false => now + nanos(self.plan.timeout),
+            false => self.deadline(now, nanos(self.plan.timeout)),
         };
         self.slots[token] = Some(connection);
         self.unanswered += 1;
         Ok(())
     }
 
-    /// An arrival that is still waiting after the window's last turn is missed.
+    /// An arrival that is still waiting after the window's last poll is missed.
     fn abandon_arrivals(&mut self) {
         let capped = self.tally.total.started == self.plan.quota;
         if let Some(arrivals) = self.plan.arrivals.as_mut().filter(|_| !capped) {
@@ -210,14 +252,14 @@ impl<'a, P: Protocol> Worker<'a, P> {
     fn wait(&mut self) -> usize {
         let now = self.timeline.now();
         let abort_at = self.plan.aborts.next_at();
-        let wake_at = self.next_start().min(self.sweep_at).min(abort_at);
+        let wake_at = self.next_start(now).min(self.sweep_at).min(abort_at);
         let timeout = Duration::from_nanos(wake_at.saturating_sub(now));
         if (self.plan.arrivals.is_some() || abort_at != NEVER) && !timeout.is_zero() {
             return self.io.poller.wait_precisely(timeout);
         }
-        if self.plan.batch_wakeups && self.next_start().min(abort_at) > now {
+        if self.is_batching() && self.next_start(now).min(abort_at) > now {
             let soon = now + Naps::EDGE_MARGIN_NS;
-            let edge = self.timeline.next_edge(soon, self.origin, self.plan.interval);
+            let edge = self.timeline.next_edge(soon, self.span.start, self.plan.interval);
             let (since_poll, to_edge) = (now - self.polled_at, edge - now);
             if let Some(nap_ns) = self.naps.length_ns(self.unanswered, since_poll, to_edge) {
                 std::thread::sleep(Duration::from_nanos(nap_ns));
@@ -291,10 +333,11 @@ impl<'a, P: Protocol> Worker<'a, P> {
 
     /// Also writes the next request, if one is due and the connection is `sound`.
     fn count_response(&mut self, token: usize, now: u64, sound: bool) {
+        let timed = self.slots[token].as_ref().is_some_and(|it| self.is_timed(it.began_at, now));
         let Some(connection) = &mut self.slots[token] else { return };
         let in_window = self.timeline.window().contains(&now);
         self.tally.count_response(&connection.progress, in_window);
-        if in_window && self.plan.time_requests {
+        if timed && self.plan.time_requests {
             record(&mut self.tally.times.request_us, now - connection.asked_at);
         }
         if sound && !connection.progress.is_done() {
@@ -305,12 +348,13 @@ impl<'a, P: Protocol> Worker<'a, P> {
             }
             connection.request(&mut self.protocol, &mut self.io);
             connection.asked_at = now;
-            self.deadlines[token] = now + timeout_ns;
+            self.deadlines[token] = self.deadline(now, timeout_ns);
         }
     }
 
     fn count_handshake(&mut self, token: usize, now: u64) {
         let Some(connection) = &self.slots[token] else { return };
+        let timed = self.is_timed(connection.began_at, now);
         let (tally, window) = (&mut self.tally, self.timeline.window());
         self.unanswered -= 1;
         let interval = || ((now - window.start) / nanos(self.plan.interval)) as usize;
@@ -325,7 +369,7 @@ impl<'a, P: Protocol> Worker<'a, P> {
                 record(&mut tally.times.wait_us, began_at - due_at);
                 record(&mut tally.times.service_us, now - began_at);
             }
-        } else if window.contains(&now) && !self.plan.batch_wakeups {
+        } else if timed {
             tally.record_latency(&connection.progress, now - began_at);
         }
     }
@@ -333,7 +377,7 @@ impl<'a, P: Protocol> Worker<'a, P> {
     /// The side that closes first keeps the port in TIME_WAIT, and a close_notify that meets a
     /// closed socket draws a reset. So the server gets to close first, unless it never has.
     fn linger(&mut self, token: usize, now: u64) {
-        self.deadlines[token] = now + LINGER_NS;
+        self.deadlines[token] = self.deadline(now, LINGER_NS);
         if self.closed_by_server == 0 && self.tally.total.closed_by_client > 0 {
             self.expire(token);
         }

@@ -1,7 +1,7 @@
 //! The command line. All of it is checked before any connection is made.
 
 mod routes;
-mod values;
+pub mod values;
 
 use std::ffi::OsString;
 use std::net::IpAddr;
@@ -24,14 +24,23 @@ pub const USAGE: &str = include_str!("usage.txt");
 
 const MOST_INTERVALS: u128 = 1_000_000;
 
+/// The options about threads, time and control, which hold for all cells.
+const SHARED: &str = "cpus threads batch-wakeups seed warmup duration interval timeout controlled \
+                      hold turn count rate arrivals serve-floor";
+
 pub enum Command {
-    Load(Box<Options>),
-    ServeFloor { shape: Shape, service_time: Duration },
+    /// One for each cell.
+    Load(Vec<Options>),
+    Features,
+    ServeFloor {
+        shape: Shape,
+        service_time: Duration,
+    },
     Help,
     Version,
 }
 
-/// A run, with every default filled in.
+/// A cell and its run, with every default filled in.
 pub struct Options {
     pub routes: Vec<Route>,
     pub tls: tls::Settings,
@@ -55,15 +64,29 @@ pub struct Options {
     pub count: Option<u64>,
     pub controlled: bool,
     pub hold: bool,
+    pub turn: Option<Duration>,
 }
 
 /// An error is one sentence without its full stop.
 pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command, String> {
     let mut parser = lexopt::Parser::from_args(arguments);
-    let mut given = Given::default();
+    // The options before the first --cell, and then each cell's.
+    let mut parts = vec![Given::default()];
     let unexpected = |error: lexopt::Error| format!("{error}; see tlsload --help");
     while let Some(argument) = parser.next().map_err(unexpected)? {
+        let in_cell = parts.len() > 1;
+        let given = parts.last_mut().expect("there is a first part");
         match argument {
+            Long("features") => return Ok(Command::Features),
+            Long("cell") => {
+                let seed = *parts[0].seed.get_or_insert_with(random_seed);
+                parts.push(Given { seed: Some(seed), ..parts[0].clone() });
+            }
+            Long(name) if in_cell && SHARED.split(' ').any(|shared| shared == name) => {
+                return Err(format!(
+                    "--{name} holds for all cells: put it before the first --cell"
+                ));
+            }
             Long("help") | Short('h') => return Ok(Command::Help),
             Long("version") | Short('V') => return Ok(Command::Version),
             Long("allow-remote") => given.allow_remote = true,
@@ -81,15 +104,40 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command, S
             other => return Err(unexpected(other.unexpected())),
         }
     }
+    let given = parts.remove(0);
+    if given.turn.is_some() == parts.is_empty() {
+        return Err("--turn and --cell need each other: give both, or neither".into());
+    } else if given.turn.is_some() {
+        if !given.targets.is_empty() {
+            return Err("--target belongs to one cell: put it after a --cell".into());
+        } else if given.rate.is_some() || given.count.is_some() || given.hold {
+            return Err("--turn is a closed loop: leave out --rate, --count and --hold".into());
+        }
+        let complete = |(index, cell): (usize, Given)| {
+            cell.complete().map_err(|problem| format!("cell {index}: {problem}"))
+        };
+        return parts
+            .into_iter()
+            .enumerate()
+            .map(complete)
+            .collect::<Result<_, _>>()
+            .map(Command::Load);
+    }
     match (given.serve_floor, given.floor) {
         (Some(service_time), Some(shape)) => Ok(Command::ServeFloor { shape, service_time }),
         (Some(_), None) => Err("--serve-floor needs --floor".into()),
-        (None, _) => Ok(Command::Load(Box::new(given.complete()?))),
+        (None, _) => Ok(Command::Load(vec![given.complete()?])),
     }
 }
 
-#[derive(Default)]
+/// JSON readers keep integers exact only up to 2^53.
+fn random_seed() -> u64 {
+    fastrand::u64(..1 << 53)
+}
+
+#[derive(Clone, Default)]
 struct Given {
+    turn: Option<Duration>,
     targets: Vec<(String, u16)>,
     sources: Vec<IpAddr>,
     allow_remote: bool,
@@ -156,6 +204,7 @@ impl Given {
             "duration" => self.duration = Some(values::positive_time(text)?),
             "interval" => self.interval = Some(values::positive_time(text)?),
             "timeout" => self.timeout = Some(values::positive_time(text)?),
+            "turn" => self.turn = Some(values::positive_time(text)?),
             "count" => self.count = Some(values::number(text, 1..=1_000_000_000_000)?),
             "floor" => self.floor = Some(values::shape(text)?),
             "serve-floor" => self.serve_floor = Some(values::time(text)?),
@@ -195,7 +244,7 @@ impl Given {
         }
         Ok(Options {
             tls: self.tls(self.verify_all.unwrap_or(remote))?,
-            time_requests: self.asks_about_http() && !self.batch_wakeups,
+            time_requests: self.asks_about_http(),
             routes,
             floor: self.floor,
             cpus: self.cpus,
@@ -205,8 +254,7 @@ impl Given {
             abort_share: self.abort_share,
             abort_after: self.abort_after.unwrap_or(Duration::from_millis(1)),
             batch_wakeups: self.batch_wakeups,
-            // JSON readers keep integers exact only up to 2^53.
-            seed: self.seed.unwrap_or_else(|| fastrand::u64(..1 << 53)),
+            seed: self.seed.unwrap_or_else(random_seed),
             warmup: self.warmup.unwrap_or(warmup),
             duration,
             interval,
@@ -214,6 +262,7 @@ impl Given {
             count: self.count,
             controlled: self.controlled,
             hold: self.hold,
+            turn: self.turn,
         })
     }
 

@@ -7,9 +7,9 @@ use tlsload::tls::names::{Group, Signature};
 
 use crate::support::{Server, run};
 
-fn parse(line: &str) -> Result<Box<Options>, String> {
+fn parse(line: &str) -> Result<Options, String> {
     match options::parse(line.split(' ').map(Into::into))? {
-        Command::Load(options) => Ok(options),
+        Command::Load(mut cells) => Ok(cells.remove(0)),
         _ => Err("no load".into()),
     }
 }
@@ -82,6 +82,9 @@ fn a_mistake_is_named_with_its_remedy() {
         ("--response-bytes -1", "from 0 to"),
         ("--floor 1,2,3,4 --resumed 1", "leave out"),
         ("--floor 1,2,3", "four sizes"),
+        ("--turn 50ms", "need each other"),
+        ("--turn 50ms --cell", "put it after a --cell"),
+        ("--turn 50ms --cell --threads 2", "before the first --cell"),
         ("--durration 1s", "--help"),
         ("--seed", "missing argument"),
     ] {
