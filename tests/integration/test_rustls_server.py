@@ -131,6 +131,7 @@ def lab(stack, runtime):
         lab = Lab(stack, runtime, Path(folder))
         make = "openssl req -x509 -noenc -subj /CN=localhost -keyout - -newkey"
         lines = [f"{make} {key} > {folder}/{scheme}" for scheme, (_, key) in KEYS.items()]
+        lines.append(f"{make} rsa:2304 > {folder}/odd")
         assert lab.run("sh", "-ec", "\n".join(lines)).returncode == 0
         yield lab
 
@@ -309,6 +310,10 @@ def test_a_second_server_shares_neither_the_port_nor_the_statistics(lab):
     [
         ("--signature falcon512", "has only rsa_pss_rsae_sha256"),
         ("--signature ed25519", "cannot make this --signature"),
+        (
+            "--certificate {folder}/odd --key {folder}/odd --signature rsa_pss_rsae_sha256",
+            "2304 bits: give one of RSA-2048, RSA-3072, RSA-4096",
+        ),
         ("--group P-256", "has only X25519"),
         ("--key {folder}/ed25519", "not the first certificate's key"),
         ("--key /dev/null", "unencrypted key in PEM"),
