@@ -4,6 +4,8 @@ import pytest
 from product import Measured, measure, tlslab
 from qat_stack import can_run, needs_ifma, needs_no_device, on_stand_in, qat_stack
 
+from tlslab.model.trial import DISTURBED
+
 HYBRID = "x25519mlkem768-rsa2k"
 HARDWARE = ("qat-engine", "qat-provider")
 ECDSA = ("ECDSA-P256", "ECDSA-P384")
@@ -30,7 +32,8 @@ def assert_all_on_the_device(run, cells):
     """tlsspeed has checked the outputs. Each operation must also have been counted, and once."""
     assert [cell["status"] for cell in run.cells] == ["ok"] * cells, run.done.stdout
     trials = [trial for trial in run.trials if trial.purpose == "measurement"]
-    assert len(trials) == cells
+    # A disturbed trial is taken again.
+    assert len({trial.cell.id for trial in trials}) == cells
     for trial in trials:
         done = trial.evidence["tlsspeed"]["total"]["operations"]
         counted = trial.counters[f"{trial.cell['algorithm']} on the device"]
@@ -43,12 +46,14 @@ def offloaded(cell):
 
 
 def counters(run, **factors):
-    (trial,) = (
+    """Of the cell's last trial, since a disturbed one is taken again."""
+    *earlier, last = (
         trial
         for trial in run.trials
         if trial.purpose == "measurement" and factors.items() <= trial.cell.factors.items()
     )
-    return trial.counters
+    assert all(DISTURBED in trial.notes for trial in earlier)
+    return last.counters
 
 
 @needs_no_device
