@@ -5,10 +5,10 @@ import shlex
 
 import pytest
 
-from tlslab.model.command import FLAGS, command_for
+from tlslab.model.command import command_for
 from tlslab.model.errors import InputError
 from tlslab.model.quantities import numbers
-from tlslab.model.study import load_study
+from tlslab.model.study import KEYS, load_study
 
 LISTS = ["rates", "sizes", "response_bytes", "cores", "requests", "resumed", "depths"]
 
@@ -64,7 +64,7 @@ def test_a_written_command_reads_back_to_the_same_list(key):
         wanted = {"algorithms": "SHA2-256"} if key in ("sizes", "depths") else {}
         study = load_study(**wanted, **{key: chance.sample(pool, chance.randint(2, 4))})
         words = shlex.split(command_for(study))
-        text = words[words.index(FLAGS.get(key, f"--{key[:-1]}")) + 1]
+        text = words[words.index(KEYS[key].flag) + 1]
         assert load_study(**wanted, **{key: text}) == study
 
 
