@@ -10,12 +10,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::cell::Cell;
 use crate::load::pace::Naps;
 use crate::load::timeline::{NEVER, nanos};
 use crate::options::values;
-use crate::run::{Cell, Order};
 use crate::sys;
-use crate::turns::Turns;
 
 /// What a controlling program can count on, beyond what every release has.
 pub const FEATURES: [&str; 2] = ["turns", "unbatch"];
@@ -30,28 +29,11 @@ pub enum Message {
     WorkerDone,
 }
 
-/// Directs the run until the workers have ended or been told to.
-pub fn direct(cells: &[Cell], threads: Vec<Sender<Order>>) {
-    let (options, (messages, inbox)) = (cells[0].options, mpsc::channel());
-    if options.controlled {
-        let messages = messages.clone();
-        thread::spawn(move || forward_input(&messages));
-    }
-    let mut controller =
-        Controller { cells, threads, messages, inbox, lines: VecDeque::new(), running: 0 };
-    let outcome = match options.turn {
-        Some(_) => Turns::new(cells, controller).run(),
-        None if options.controlled => controller.obey(&cells[0]),
-        None => {
-            let origin = cells[0].timeline.now();
-            cells[0].timeline.set_window(origin + nanos(options.warmup), options.duration);
-            return controller.start(0, origin..NEVER);
-        }
-    };
-    if let Err(reason) = outcome {
-        cells.iter().for_each(|cell| cell.timeline.interrupt());
-        complain(&format!("interrupted: {reason}"));
-    }
+/// Tells a thread to load one cell.
+pub struct Order {
+    pub cell: usize,
+    pub span: Range<u64>,
+    pub done: Done,
 }
 
 pub fn ready() -> Result<(), String> {
@@ -89,7 +71,16 @@ impl Drop for Done {
     }
 }
 
-impl Controller<'_> {
+impl<'a> Controller<'a> {
+    pub fn new(cells: &'a [Cell<'a>], threads: Vec<Sender<Order>>) -> Self {
+        let (messages, inbox) = mpsc::channel();
+        if cells[0].options.controlled {
+            let messages = messages.clone();
+            thread::spawn(move || forward_input(&messages));
+        }
+        Self { cells, threads, messages, inbox, lines: VecDeque::new(), running: 0 }
+    }
+
     pub fn start(&mut self, cell: usize, span: Range<u64>) {
         for thread in &self.threads[..self.cells[cell].options.threads] {
             self.running += 1;
@@ -113,7 +104,7 @@ impl Controller<'_> {
         }
     }
 
-    fn obey(&mut self, cell: &Cell) -> Result<(), String> {
+    pub fn obey(&mut self, cell: &Cell) -> Result<(), String> {
         let (options, timeline) = (cell.options, &cell.timeline);
         ready()?;
         expect(&self.next_line()?, Some("start"))?;

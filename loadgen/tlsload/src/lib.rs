@@ -4,6 +4,7 @@
 
 #![deny(unsafe_code)]
 
+mod cell;
 pub mod control;
 pub mod failure;
 pub mod floor;

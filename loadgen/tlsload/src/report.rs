@@ -7,11 +7,11 @@ use hdrhistogram::Histogram;
 use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
 use serde_json::{Map, Value, json};
 
+use crate::cell::Cell;
 use crate::failure::Cause;
 use crate::load::tally::{Bytes, Errors, Tally};
 use crate::load::timeline::nanos;
 use crate::options::Options;
-use crate::run::Cell;
 use crate::sys;
 use crate::tls::leaf::{fingerprint, rsa_bits};
 

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use crate::cell::Cell;
 use crate::control::{Controller, emit, ready};
 use crate::load::timeline::{NEVER, nanos};
-use crate::run::Cell;
 use crate::sys;
 
 pub struct Turns<'a> {

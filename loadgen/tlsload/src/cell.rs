@@ -1,0 +1,70 @@
+//! A cell: what its threads share, and each one's part of its load.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use crate::load::aborts::Aborts;
+use crate::load::pace::Arrivals;
+use crate::load::tally::Live;
+use crate::load::timeline::Timeline;
+use crate::load::{EventLoop, Plan, Worker};
+use crate::options::Options;
+use crate::tls;
+
+/// One kind of connection to its servers, and what the threads share about it.
+pub struct Cell<'a> {
+    pub options: &'a Options,
+    pub timeline: Timeline,
+    /// By thread.
+    pub live: Vec<Live>,
+    /// The controlling thread's CPU time in the window.
+    pub control_cpu_ns: AtomicU64,
+    /// It gets no further turns.
+    pub stopped: AtomicBool,
+}
+
+impl<'a> Cell<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        let live = (0..options.threads).map(|_| Live::default()).collect();
+        let timeline = Timeline::default();
+        Self { options, timeline, live, control_cpu_ns: 0.into(), stopped: false.into() }
+    }
+
+    pub fn sum(&self, count: impl Fn(&Live) -> &AtomicU64) -> u64 {
+        self.live.iter().map(|live| count(live).load(Relaxed)).sum()
+    }
+
+    pub fn worker(
+        &self,
+        index: usize,
+        [schedule_seed, sample_seed]: [u64; 2],
+    ) -> Result<Box<dyn EventLoop + '_>, String> {
+        let plan = self.plan(index, schedule_seed);
+        let no_loop = |error| format!("cannot make an event loop: {error}");
+        if let Some(shape) = self.options.floor {
+            return Ok(Box::new(Worker::new(plan, shape, &self.timeline).map_err(no_loop)?));
+        }
+        let client =
+            tls::Client::new(self.options.tls.clone(), sample_seed).map_err(|it| it.detail)?;
+        Ok(Box::new(Worker::new(plan, client, &self.timeline).map_err(no_loop)?))
+    }
+
+    fn plan(&self, index: usize, seed: u64) -> Plan {
+        let (options, threads) = (self.options, self.options.threads);
+        let share = |total: u64| (total + (threads - 1 - index) as u64) / threads as u64;
+        let mut routes = options.routes.clone();
+        routes.rotate_left(index % options.routes.len());
+        Plan {
+            routes,
+            connections: share(options.connections as u64) as usize,
+            quota: options.count.map_or(u64::MAX, share),
+            arrivals: options
+                .rate
+                .map(|(rate, spacing)| Arrivals::new(spacing, rate, index, threads, seed)),
+            aborts: Aborts::new(options.abort_share, options.abort_after, options.tls.servers),
+            time_requests: options.time_requests,
+            batch_wakeups: options.batch_wakeups,
+            timeout: options.timeout,
+            interval: options.interval,
+        }
+    }
+}
