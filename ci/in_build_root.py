@@ -4,6 +4,7 @@ import argparse
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 from tlslab.cli.console import ConsoleProgress
@@ -41,14 +42,14 @@ def in_build_root(command: list[str], part: str, runtime: Runtime) -> int:
         mounts += [
             *more,
             Mount(data_root(), f"{PLACE}/source", writable=True),
-            Mount(target_folder(job, scratch, workers), f"{PLACE}/source/target", writable=True),
+            Mount(target_folder(job, scratch), f"{PLACE}/source/target", writable=True),
         ]
         runtime.prepare(root)
         words = ["/usr/bin/env", "--", *command]
         return runtime.attach(root, Launch(words, environment, mounts, f"{PLACE}/source"))
 
 
-def target_folder(job: Job, scratch: Path, workers: Workers) -> Path:
+def target_folder(job: Job, scratch: Path) -> Path:
     """This checkout's own, which starts as a copy of the one that the part was built in.
 
     So dependencies are compiled once, and no check writes where measured programs come from.
@@ -58,7 +59,7 @@ def target_folder(job: Job, scratch: Path, workers: Workers) -> Path:
         copy = scratch / "target"
         copy.mkdir()
         if job.built_once.exists():
-            with cache.turn(job.queue, workers.pause):
+            with cache.turn(job.queue, lambda: time.sleep(0.05)):
                 shutil.copytree(job.work / "target", copy, symlinks=True, dirs_exist_ok=True)
         # Cargo goes by file times, and those of our own crates were another copy's.
         for member in read_toml(data_root() / "Cargo.toml")["workspace"]["members"]:
