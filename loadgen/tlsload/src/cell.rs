@@ -50,17 +50,18 @@ impl<'a> Cell<'a> {
 
     fn plan(&self, index: usize, seed: u64) -> Plan {
         let (options, threads) = (self.options, self.options.threads);
-        let share = |total: u64| (total + (threads - 1 - index) as u64) / threads as u64;
+        let part = |total: u64| (total + (threads - 1 - index) as u64) / threads as u64;
         let mut routes = options.routes.clone();
         routes.rotate_left(index % options.routes.len());
         Plan {
             routes,
-            connections: share(options.connections as u64) as usize,
-            quota: options.count.map_or(u64::MAX, share),
+            workload: options.workload.clone(),
+            connections: part(options.connections as u64) as usize,
+            quota: options.count.map_or(u64::MAX, part),
             arrivals: options
                 .rate
                 .map(|(rate, spacing)| Arrivals::new(spacing, rate, index, threads, seed)),
-            aborts: Aborts::new(options.abort_share, options.abort_after, options.tls.servers),
+            aborts: Aborts::new(options.abort_fraction, options.abort_after, options.tls.servers),
             time_requests: options.time_requests,
             batch_wakeups: options.batch_wakeups,
             timeout: options.timeout,

@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::cell::Cell;
-use crate::load::pace::Naps;
+use crate::load::pace::Sleeps;
 use crate::load::timeline::{NEVER, nanos};
 use crate::options::values;
 use crate::sys;
@@ -42,10 +42,7 @@ pub fn ready() -> Result<(), String> {
 
 /// Prints one JSON object on a line of its own.
 pub fn emit(value: &Value) -> Result<(), String> {
-    let line = format!("{value}\n");
-    io::stdout()
-        .write_all(line.as_bytes())
-        .map_err(|error| format!("cannot write to stdout: {error}"))
+    support::cli::print(&value.to_string())
 }
 
 pub fn complain(message: &str) {
@@ -112,7 +109,7 @@ impl<'a> Controller<'a> {
         self.start(0, origin..NEVER);
         self.warm_up(origin, cell)?;
 
-        let notice_ns = NOTICE_NS + Naps::LONGEST_NS * u64::from(options.batch_wakeups);
+        let notice_ns = NOTICE_NS + Sleeps::LONGEST_NS * u64::from(options.batch_wakeups);
         timeline.hold_load(options.hold);
         timeline.set_window(timeline.now() + notice_ns, options.duration);
         let window = timeline.window();
@@ -144,8 +141,7 @@ impl<'a> Controller<'a> {
                     timeline.unbatch()
                 }
                 Some(("time-latency", time)) if unbatched && timeline.timed_part().is_empty() => {
-                    let time =
-                        values::positive_time(time).map_err(|it| format!("{line:?}: {it}"))?;
+                    let time = values::time(1)(time).map_err(|it| format!("{line:?}: {it}"))?;
                     // By then every worker has woken from its last sleep.
                     let start = timeline.now().max(timeline.unbatched_at() + notice_ns);
                     timeline.set_timed_part(start, time);

@@ -9,9 +9,8 @@ use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use crate::failure::Failure;
-use crate::http::Response;
-use crate::protocol::{Progress, Protocol, Purpose};
-use crate::sys::{self, Interest, Poller};
+use crate::protocol::{Emit, Event, Handshake, Protocol, Purpose};
+use crate::transport::poller::{Poller, READ};
 
 /// The most bytes in one step, chosen so that a step fits a new socket's send buffer.
 pub const LARGEST_STEP: usize = 32 * 1024;
@@ -28,28 +27,31 @@ pub struct Shape {
 impl Protocol for Shape {
     type Session = ();
 
-    fn start(&mut self, _: Purpose, out: &mut Vec<u8>) -> Result<((), Progress), Failure> {
+    fn start(&mut self, _: Purpose, out: &mut Vec<u8>) -> Result<((), Handshake), Failure> {
         out.resize(out.len() + self.hello, 0);
-        let response = Response::opaque(self.response as u64);
-        Ok(((), Progress { handshake_sent: self.hello as u64, response, ..Progress::default() }))
+        Ok(((), Handshake { sent: self.hello as u64, ..Handshake::default() }))
     }
 
     fn receive(
         &mut self,
         (): &mut (),
-        progress: &mut Progress,
+        handshake: &mut Handshake,
         data: &mut [u8],
-        out: &mut Vec<u8>,
+        _out: &mut Vec<u8>,
+        emit: &mut impl Emit,
     ) -> Result<(), Failure> {
-        if progress.established {
-            return progress.response.feed(data);
+        if handshake.established {
+            return emit(Event::Data(data));
         }
-        progress.handshake_received += data.len() as u64;
-        if progress.handshake_received >= self.flight as u64 {
-            out.resize(out.len() + self.request, 0);
-            progress.establish(self.request);
+        handshake.received += data.len() as u64;
+        if handshake.received >= self.flight as u64 {
+            emit(handshake.establish(self.request))?;
         }
         Ok(())
+    }
+
+    fn send(&mut self, (): &mut (), data: &[u8], out: &mut Vec<u8>) {
+        out.extend_from_slice(data);
     }
 }
 
@@ -65,7 +67,8 @@ impl Server {
     pub fn bind(shape: Shape, service_time: Duration) -> io::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         listener.set_nonblocking(true)?;
-        sys::deepen_backlog(&listener)?;
+        // The queue grows to the system's limit.
+        rustix::net::listen(&listener, i32::MAX)?;
         Ok(Self { listener, shape, service_time })
     }
 
@@ -78,10 +81,10 @@ impl Server {
         let mut poller = Poller::new()?;
         let mut clients = HashMap::new();
         let mut buffer = vec![0; LARGEST_STEP];
-        poller.add(&self.listener, usize::MAX, Interest::Read)?;
+        poller.add(&self.listener, usize::MAX, READ)?;
         loop {
             for index in 0..poller.wait(Duration::MAX) {
-                let token = poller.event(index).token;
+                let token = poller.ready(index).token;
                 if let Some((socket, received)) = clients.get_mut(&token) {
                     if !self.answer(socket, received, &mut buffer).unwrap_or(false) {
                         clients.remove(&token);
@@ -90,7 +93,7 @@ impl Server {
                 }
                 while let Ok((socket, _)) = self.listener.accept() {
                     let token = socket.as_raw_fd() as usize;
-                    poller.add(&socket, token, Interest::Read)?;
+                    poller.add(&socket, token, READ)?;
                     clients.insert(token, (socket, 0));
                 }
             }

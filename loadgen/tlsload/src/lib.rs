@@ -6,16 +6,18 @@
 
 mod cell;
 pub mod control;
+pub mod conversation;
 pub mod failure;
 pub mod floor;
+pub mod fraction;
 pub mod http;
 pub mod load;
 pub mod options;
 pub mod protocol;
 mod report;
 pub mod run;
-pub mod share;
 #[allow(unsafe_code)]
 mod sys;
 pub mod tls;
+mod transport;
 mod turns;

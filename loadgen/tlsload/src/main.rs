@@ -1,11 +1,11 @@
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use serde_json::json;
 use tlsload::control::{FEATURES, complain, emit};
 use tlsload::floor::{Server, Shape};
-use tlsload::options::{self, Command, Options, USAGE};
+use tlsload::options::{self, Command, Options};
 
 const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
@@ -18,8 +18,7 @@ fn main() -> ExitCode {
         Ok(Command::Load(options)) => load(&options),
         Ok(Command::ServeFloor { shape, service_time }) => serve_floor(shape, service_time),
         Ok(Command::Features) => emit(&json!(FEATURES)).map_err(failed),
-        Ok(Command::Help) => print(USAGE),
-        Ok(Command::Version) => print(concat!("tlsload ", env!("CARGO_PKG_VERSION"), "\n")),
+        Ok(Command::Print(text)) => support::cli::print(&text).map_err(failed),
         Err(problem) => Err((BAD_INPUT, problem)),
     };
     outcome.map_or_else(
@@ -46,10 +45,6 @@ fn serve_floor(shape: Shape, service_time: Duration) -> Outcome {
         std::process::exit(0);
     });
     server.run().map_err(failed)
-}
-
-fn print(text: &str) -> Outcome {
-    io::stdout().write_all(text.as_bytes()).map_err(failed)
 }
 
 fn failed(reason: impl ToString) -> (u8, String) {

@@ -9,11 +9,12 @@ use serde_json::{Map, Value, json};
 
 use crate::cell::Cell;
 use crate::failure::Cause;
-use crate::load::tally::{Bytes, Errors, Tally};
+use crate::load::tally::{Errors, Tally};
 use crate::load::timeline::nanos;
 use crate::options::Options;
 use crate::sys;
 use crate::tls::leaf::{fingerprint, rsa_bits};
+use crate::transport::Bytes;
 
 const FORMAT: u32 = 1;
 
@@ -52,7 +53,7 @@ impl Report {
         let timed = !options.batch_wakeups || !timeline.timed_part().is_empty();
         let (total, times, leaf) = (&sum.total, &sum.times, options.tls.leaves.first());
         let full = total.handshakes - total.resumed - total.declined;
-        let apart = timed && !options.tls.resumption.share.is_none();
+        let apart = timed && !options.tls.resumption.fraction.is_none();
         let mut json = json!({
             "format": FORMAT,
             "version": env!("CARGO_PKG_VERSION"),
@@ -178,7 +179,9 @@ fn fault(Cell { options, timeline, stopped, .. }: &Cell, sum: &Tally) -> Option<
     } else if stopped.load(Relaxed) {
         let commonest = sum.errors.iter().max_by_key(|(_, errors)| errors.count);
         commonest.map(|errors| format!("its turns were stopped: {}", describe(errors)))
-    } else if sum.total.completed == 0 && !(options.abort_share.is_all() && sum.total.aborted > 0) {
+    } else if sum.total.completed == 0
+        && !(options.abort_fraction.is_all() && sum.total.aborted > 0)
+    {
         let commonest = sum.errors.iter().max_by_key(|(_, errors)| errors.count);
         Some(commonest.map_or("no connection was due: raise --rate or --duration".into(), describe))
     } else if sum.total.declined > 0 && sum.total.resumed == 0 {

@@ -3,6 +3,8 @@
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
+use support::{cpus, process};
+
 use crate::cell::Cell;
 use crate::control::{Controller, Order, complain};
 use crate::load::tally::Tally;
@@ -14,11 +16,9 @@ use crate::turns::Turns;
 
 /// Fails only before any load is made. The cells agree on threads, time and control.
 pub fn run(cells: &[Options]) -> Result<Report, String> {
-    sys::raise_descriptor_limit();
+    process::raise_descriptor_limit();
     let shared = &cells[0];
-    if !shared.cpus.is_empty() {
-        sys::pin(&shared.cpus).map_err(|_| unusable(shared.cpus[0]))?;
-    }
+    pin(&shared.cpus)?;
     let cells = &cells.iter().map(Cell::new).collect::<Vec<_>>();
     let mut seeds = fastrand::Rng::with_seed(shared.seed);
 
@@ -74,7 +74,7 @@ fn work(
     orders: Receiver<Order>,
 ) -> Result<Vec<Option<Tally>>, String> {
     if let Some(&cpu) = cells[0].options.cpus.iter().cycle().nth(index) {
-        sys::pin(&[cpu]).map_err(|_| unusable(cpu))?;
+        pin(&[cpu])?;
     }
     sys::use_private_descriptors();
     let mut workers = Vec::new();
@@ -96,8 +96,6 @@ fn join<T>(worker: thread::ScopedJoinHandle<'_, T>) -> T {
     worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn unusable(cpu: usize) -> String {
-    format!(
-        "--cpus: this process may not run on CPU {cpu}; choose from those that `taskset -cp $$` lists"
-    )
+fn pin(list: &[usize]) -> Result<(), String> {
+    cpus::pin(list).map_err(|error| format!("--cpus: {error}"))
 }

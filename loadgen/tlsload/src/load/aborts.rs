@@ -4,30 +4,34 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::timeline::{NEVER, nanos};
-use crate::share::Share;
+use crate::fraction::Fraction;
 
 #[derive(Clone, Debug)]
 pub struct Aborts {
-    /// One for each server, or targets taken in turn would get unequal shares.
-    shares: Vec<Share>,
+    /// One for each server, or targets taken in turn would get unequal fractions.
+    fractions: Vec<Fraction>,
     delay_ns: u64,
     /// Times, in order, with their tokens.
     pending: VecDeque<(u64, usize)>,
 }
 
 impl Aborts {
-    pub fn new(share: Share, delay: Duration, servers: usize) -> Self {
-        Self { shares: vec![share; servers], delay_ns: nanos(delay), pending: VecDeque::new() }
+    pub fn new(fraction: Fraction, delay: Duration, servers: usize) -> Self {
+        Self {
+            fractions: vec![fraction; servers],
+            delay_ns: nanos(delay),
+            pending: VecDeque::new(),
+        }
     }
 
     /// Whether the next connection to this server is one to drop.
     pub fn is_due(&self, server: usize) -> bool {
-        self.shares[server].is_due()
+        self.fractions[server].is_due()
     }
 
     pub fn turn(&mut self, server: usize) -> bool {
         let due = self.is_due(server);
-        self.shares[server].turn(due)
+        self.fractions[server].turn(due)
     }
 
     /// Notes that a hello has gone out, and returns when its connection is to be dropped.

@@ -1,248 +1,146 @@
-//! One socket: moving a session's bytes with as few system calls as they allow.
+//! One connection: a conversation over a stream, and the events that come of it.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Shutdown, TcpStream};
-
-use super::Route;
-use super::tally::Bytes;
+use super::timeline::Timeline;
+use crate::conversation::{Conversation, Speaker};
 use crate::failure::{Cause, Failure};
-use crate::protocol::{Progress, Protocol};
-use crate::sys::{self, Event, Interest, Poller};
-
-/// What the connections of one thread take turns with. An idle connection holds no buffer.
-pub struct Io {
-    pub poller: Poller,
-    /// Moved since the worker last took them.
-    pub bytes: Bytes,
-    pub out: Vec<u8>,
-    input: Box<[u8]>,
-    spares: Vec<Spare>,
-    pub merge_ack: bool,
-}
-
-/// The socket of a finished connection. Connecting it again saves the kernel from freeing and
-/// making a socket, a file and an epoll entry.
-struct Spare {
-    socket: TcpStream,
-    /// It is still watched for reading, under this token.
-    token: usize,
-    route: Route,
-    merges_ack: bool,
-}
+use crate::http::{Answered, Completed};
+use crate::protocol::{Handshake, Protocol};
+use crate::transport::Received;
+use crate::transport::poller::Ready;
+use crate::transport::tcp::{Io, Stream};
 
 pub struct Connection<P: Protocol> {
-    pub progress: Progress,
+    pub stream: Stream,
+    pub conversation: Conversation<P>,
     /// When the connection should have begun, and when it did.
     pub due_at: u64,
     pub began_at: u64,
     /// When the latest request was sent.
     pub asked_at: u64,
     /// It is to be reset after its hello.
-    pub doomed: bool,
-    session: P::Session,
-    socket: TcpStream,
-    route: Route,
-    merges_ack: bool,
-    /// While this holds anything, the socket is watched for writing instead of reading.
-    unsent: Vec<u8>,
+    pub will_abort: bool,
 }
 
-/// The state of the server's stream after a read.
+/// What has happened to a connection. Each of the last four ends it.
+pub enum Event {
+    /// The hello of a connection that will abort has gone out late.
+    AbortDue,
+    /// The server's flight is checked.
+    Established,
+    /// The server can also have had our Finished, so the handshake counts.
+    FinishedSent,
+    Answered(Answered),
+    /// A request has followed the first.
+    Requested,
+    Completed(Completed),
+    /// It is complete, and the server has yet to close.
+    Lingering,
+    ClosedByServer,
+    /// After the last response, which takes nothing away from that.
+    ResetWhenDone,
+    BrokenWhenDone,
+    Failed(Failure),
+}
+
 #[derive(PartialEq)]
-pub enum Stream {
+enum Server {
     Open,
-    Ended,
-}
-
-impl Io {
-    pub fn new(merge_ack: bool) -> io::Result<Self> {
-        let input = vec![0; 64 * 1024].into();
-        Ok(Self {
-            poller: Poller::new()?,
-            bytes: Bytes::default(),
-            out: Vec::new(),
-            input,
-            spares: Vec::new(),
-            merge_ack,
-        })
-    }
-
-    /// Due before each poll, since a spare is always ready.
-    pub fn drop_spares(&mut self) {
-        self.spares.clear();
-    }
-
-    /// Tokens are reused last-in, first-out, so only the latest spare can be this token's.
-    fn reuse_socket(&mut self, token: usize, route: Route) -> Option<TcpStream> {
-        self.spares.last().filter(|spare| spare.token == token)?;
-        let same_family = |spare: &Spare| spare.route.target.is_ipv4() == route.target.is_ipv4();
-        let spare =
-            self.spares.pop().filter(same_family).filter(|it| it.merges_ack == self.merge_ack)?;
-        let socket = sys::recycle(spare.socket)?;
-        match route.source {
-            Some(source) if route.source != spare.route.source => {
-                sys::bind(&socket, source).ok()?
-            }
-            _ => {}
-        }
-        Some(socket)
-    }
-
-    fn new_socket(&self, route: Route) -> io::Result<TcpStream> {
-        let socket = sys::socket(route.target)?;
-        if self.merge_ack {
-            sys::merge_connect_ack(&socket)?;
-        }
-        if let Some(source) = route.source {
-            sys::bind(&socket, source)?;
-        }
-        Ok(socket)
-    }
+    Closed,
 }
 
 impl<P: Protocol> Connection<P> {
-    /// Connects and sends `io.out`. A nearby server has accepted by the time that connect returns,
-    /// so the hello is tried at once, which saves a wake-up and a change of interest.
-    pub fn open(
-        (session, progress): (P::Session, Progress),
-        route: Route,
-        token: usize,
-        (due_at, began_at): (u64, u64),
-        io: &mut Io,
-    ) -> Result<Self, Failure> {
-        let spare = io.reuse_socket(token, route);
-        let watched = spare.is_some();
-        let socket = spare.map_or_else(|| io.new_socket(route), Ok)?;
-        sys::connect(&socket, route.target)?;
-        let sent = write(&socket, &io.out, &mut io.bytes)?;
-        let unsent = io.out[sent..].to_vec();
-        match (watched, unsent.is_empty()) {
-            (true, true) => {}
-            (true, false) => io.poller.change(&socket, token, Interest::Write)?,
-            (false, true) => io.poller.add(&socket, token, Interest::Read)?,
-            (false, false) => io.poller.add(&socket, token, Interest::Write)?,
-        }
-        let (asked_at, doomed) = (began_at, false);
-        Ok(Self {
-            progress,
-            due_at,
-            began_at,
-            asked_at,
-            doomed,
-            session,
-            socket,
-            route,
-            merges_ack: io.merge_ack,
-            unsent,
-        })
-    }
-
-    /// Does one read, or one delayed write. Any answer is left in `io.out` for `send`.
+    /// Reads once and answers. Returns the time of the `events`, which is between the two.
+    /// A request after `last_request_at` is the last.
     pub fn advance(
         &mut self,
-        event: Event,
-        protocol: &mut P,
-        io: &mut Io,
-    ) -> Result<Stream, Failure> {
-        io.out.clear();
-        if !self.unsent.is_empty() {
-            let sent = write(&self.socket, &self.unsent, &mut io.bytes)?;
-            self.unsent = self.unsent[sent..].to_vec();
-            if self.unsent.is_empty() {
-                io.poller.change(&self.socket, event.token, Interest::Read)?;
+        ready: Ready,
+        (speaker, io): (&mut Speaker<P>, &mut Io),
+        (timeline, last_request_at): (&Timeline, u64),
+        events: &mut Vec<Event>,
+    ) -> u64 {
+        let outcome = self.receive(ready, speaker, io, events);
+        let (now, owes_finished) = (timeline.now(), matches!(events[..], [Event::Established]));
+        if self.awaits_abort() {
+            events.push(Event::AbortDue);
+        }
+        let conversation = &mut self.conversation;
+        if let Some(response) = conversation.http.take_response() {
+            events.push(Event::Answered(response));
+            if outcome.is_ok() && !conversation.http.is_done() {
+                if now > last_request_at {
+                    conversation.http.make_next_request_last();
+                }
+                conversation.request(speaker);
+                events.push(Event::Requested);
             }
-            return Ok(Stream::Open);
         }
-        if event.peer_closed && self.progress.established {
-            // Before the read, our FIN also acknowledges the response, which saves a packet.
-            let _ = self.socket.shutdown(Shutdown::Write);
+        let outcome =
+            outcome.and_then(|server| Ok(self.stream.send(&speaker.out, io).map(|()| server)?));
+        if owes_finished && outcome.is_ok() {
+            events.push(Event::FinishedSent);
         }
-        let size = match self.socket.read(&mut io.input) {
-            Err(error) if must_wait(&error) => return Ok(Stream::Open),
-            outcome => outcome?,
-        };
-        io.bytes.received += size as u64;
-        protocol.receive(
-            &mut self.session,
-            &mut self.progress,
-            &mut io.input[..size],
-            &mut io.out,
-        )?;
-        if size == 0 || (event.peer_closed && size < io.input.len()) {
-            return self.progress.server_closed().map(|()| Stream::Ended);
+
+        let reset = outcome.as_ref().is_err_and(|failure| failure.cause == Cause::Reset);
+        if reset {
+            conversation.http.end();
         }
-        Ok(Stream::Open)
+        if let Some(completed) = conversation.http.take_completion() {
+            speaker.protocol.completed(&conversation.session);
+            events.push(Event::Completed(completed));
+            if matches!(outcome, Ok(Server::Open)) {
+                events.push(Event::Lingering);
+            }
+        }
+        match outcome {
+            Ok(Server::Open) => {}
+            Ok(Server::Closed) => events.push(Event::ClosedByServer),
+            Err(failure) if !conversation.http.is_done() => events.push(Event::Failed(failure)),
+            Err(_) if reset => events.push(Event::ResetWhenDone),
+            Err(_) => events.push(Event::BrokenWhenDone),
+        }
+        now
     }
 
-    pub fn send(&mut self, token: usize, io: &mut Io) -> Result<(), Failure> {
-        if io.out.is_empty() {
-            return Ok(());
-        }
-        let sent = write(&self.socket, &io.out, &mut io.bytes)?;
-        if sent < io.out.len() {
-            self.unsent = io.out[sent..].to_vec();
-            io.poller.change(&self.socket, token, Interest::Write)?;
-        }
-        Ok(())
-    }
-
-    /// Follows a response with the next request, which is left in `io.out` for `send`.
-    pub fn request(&mut self, protocol: &mut P, io: &mut Io) {
-        protocol.request(&mut self.session, &mut self.progress, &mut io.out);
-    }
-
-    pub fn completed(&self, protocol: &mut P) {
-        protocol.completed(&self.session);
-    }
-
-    pub fn has_sent_all(&self) -> bool {
-        self.unsent.is_empty()
-    }
-
-    /// Makes dropping the connection reset it. Fails if the server has done so first.
-    pub fn abort(&self) -> Result<(), Failure> {
-        sys::reset_on_close(&self.socket)?;
-        self.socket.take_error()?.map_or(Ok(()), |error| Err(error.into()))
+    pub fn awaits_abort(&self) -> bool {
+        self.will_abort && self.stream.has_sent_all()
     }
 
     /// Says goodbye to a server that waits for the client to close.
-    pub fn close_first(&mut self, protocol: &mut P, io: &mut Io) {
-        io.out.clear();
-        protocol.close(&mut self.session, &mut io.out);
+    pub fn close_first(&mut self, speaker: &mut Speaker<P>, io: &mut Io) {
+        speaker.out.clear();
+        speaker.protocol.close(&mut self.conversation.session, &mut speaker.out);
         // The response is in, so a server that has gone meanwhile is no failure.
-        let _ = write(&self.socket, &io.out, &mut io.bytes);
-    }
-
-    /// Ends a connection that the server has closed, keeping its socket for the token's next.
-    pub fn retire(self, token: usize, io: &mut Io) {
-        io.spares.push(Spare {
-            socket: self.socket,
-            token,
-            route: self.route,
-            merges_ack: self.merges_ack,
-        });
+        let _ = self.stream.send(&speaker.out, io);
     }
 
     pub fn timeout(&self) -> Failure {
-        let awaited = match &self.progress {
-            Progress { established: true, .. } => "finish its response",
-            Progress { handshake_received: 1.., .. } => "finish its handshake",
-            _ if self.unsent.is_empty() => "answer the hello",
+        let awaited = match self.conversation.handshake {
+            Handshake { established: true, .. } => "finish its response",
+            Handshake { received: 1.., .. } => "finish its handshake",
+            _ if self.stream.has_sent_all() => "answer the hello",
             _ => "accept the connection",
         };
         Cause::Timeout.with(format!("The server did not {awaited} in time."))
     }
-}
 
-fn write(mut socket: &TcpStream, data: &[u8], bytes: &mut Bytes) -> io::Result<usize> {
-    let sent = match socket.write(data) {
-        Err(error) if must_wait(&error) => 0,
-        outcome => outcome?,
-    };
-    bytes.sent += sent as u64;
-    Ok(sent)
-}
-
-fn must_wait(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
+    fn receive(
+        &mut self,
+        ready: Ready,
+        speaker: &mut Speaker<P>,
+        io: &mut Io,
+        events: &mut Vec<Event>,
+    ) -> Result<Server, Failure> {
+        speaker.out.clear();
+        let (data, server) =
+            match self.stream.advance(ready, self.conversation.handshake.established, io)? {
+                Received::Nothing => return Ok(Server::Open),
+                Received::Data(data) => (data, Server::Open),
+                Received::Last(data) => (data, Server::Closed),
+            };
+        self.conversation.receive(data, speaker, || events.push(Event::Established))?;
+        if server == Server::Closed {
+            self.conversation.http.server_closed()?;
+        }
+        Ok(server)
+    }
 }

@@ -7,9 +7,10 @@ pub mod tally;
 pub mod timeline;
 mod worker;
 
-use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use crate::http::Workload;
+use crate::transport::Route;
 pub use worker::{EventLoop, Worker};
 
 /// What one thread is to do.
@@ -17,6 +18,7 @@ pub use worker::{EventLoop, Worker};
 pub struct Plan {
     /// Taken in turn.
     pub routes: Vec<Route>,
+    pub workload: Workload,
     /// The most connections open at once.
     pub connections: usize,
     /// The most connections to start.
@@ -28,12 +30,4 @@ pub struct Plan {
     pub batch_wakeups: bool,
     pub timeout: Duration,
     pub interval: Duration,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Route {
-    pub target: SocketAddr,
-    /// The target's index among all targets.
-    pub server: usize,
-    pub source: Option<IpAddr>,
 }

@@ -1,12 +1,13 @@
-//! When things happen: an open loop's arrivals, and the naps that batch wake-ups.
+//! When things happen: an open loop's arrivals, and the sleeps that batch wake-ups.
 
 use std::ops::Range;
 
-/// How arrivals are spaced.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Spacing {
-    Constant,
-    Poisson,
+support::named! {
+    /// How arrivals are spaced.
+    Spacing {
+        Constant = "constant",
+        Poisson = "poisson",
+    }
 }
 
 /// One thread's schedule. It never looks at the server, and a backlog takes no memory: it is only
@@ -84,36 +85,37 @@ impl Arrivals {
 /// Sizes the sleep between two polls so that the server never runs out of work during it.
 ///
 /// The hellos that the server has yet to answer, times the time that it takes for each, is how long
-/// it can go on alone. A nap is a part of that, counted from the previous poll, so a client that is
-/// itself the limit never naps.
+/// it can go on alone. A sleep is a part of that, counted from the previous poll, so a client that is
+/// itself the limit never sleeps.
 #[derive(Default)]
-pub struct Naps {
+pub struct Sleeps {
     handshake_ns: u64,
     /// When the rate was last taken, and the handshakes until then.
     mark: (u64, u64),
 }
 
-impl Naps {
+impl Sleeps {
     pub const LONGEST_NS: u64 = 20_000_000;
     const SHARE_OF_BACKLOG: u64 = 3;
     /// Waking this long before an interval ends, a worker counts that interval's answers in it.
     pub const EDGE_MARGIN_NS: u64 = 2_000_000;
-    /// Below this a nap saves less than its timer costs.
+    /// Below this a sleep saves less than its timer costs.
     const SHORTEST_NS: u64 = 50_000;
 
     pub fn observe(&mut self, now: u64, handshakes: u64) {
         let (then, earlier) = std::mem::replace(&mut self.mark, (now, handshakes));
         let latest = (now - then).checked_div(handshakes - earlier).unwrap_or(0);
-        // Slow to rise and quick to fall: a nap that is too long costs throughput.
+        // Slow to rise and quick to fall: a sleep that is too long costs throughput.
         self.handshake_ns = latest.min((self.handshake_ns + latest) / 2);
     }
 
     /// How long to sleep, if at all, with this many hellos unanswered.
     pub fn length_ns(&self, unanswered: usize, since_poll_ns: u64, to_edge_ns: u64) -> Option<u64> {
         let backlog_ns = unanswered as u64 * self.handshake_ns;
-        let nap = (backlog_ns / Self::SHARE_OF_BACKLOG).min(Self::LONGEST_NS);
-        let nap =
-            nap.saturating_sub(since_poll_ns).min(to_edge_ns.saturating_sub(Self::EDGE_MARGIN_NS));
-        (nap >= Self::SHORTEST_NS).then_some(nap)
+        let sleep = (backlog_ns / Self::SHARE_OF_BACKLOG).min(Self::LONGEST_NS);
+        let sleep = sleep
+            .saturating_sub(since_poll_ns)
+            .min(to_edge_ns.saturating_sub(Self::EDGE_MARGIN_NS));
+        (sleep >= Self::SHORTEST_NS).then_some(sleep)
     }
 }

@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use hdrhistogram::Histogram;
 
 use crate::failure::{Cause, Failure};
-use crate::protocol::Progress;
+use crate::http::{Answered, Completed};
+use crate::protocol::Handshake;
 use crate::tls::checks::Seen;
+use crate::transport::Bytes;
 
 /// A day. A longer time is recorded as this.
 const LONGEST_US: u64 = 86_400_000_000;
@@ -62,12 +64,6 @@ pub struct Total {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Bytes {
-    pub sent: u64,
-    pub received: u64,
-}
-
-#[derive(Clone, Copy, Default)]
 pub struct Responses {
     pub count: u64,
     pub body_bytes: u64,
@@ -108,42 +104,42 @@ impl Tally {
     }
 
     /// `interval` is `None` outside the window.
-    pub fn count_handshake(&mut self, progress: &Progress, interval: Option<usize>) {
+    pub fn count_handshake(&mut self, handshake: &Handshake, interval: Option<usize>) {
         self.total.handshakes += 1;
-        self.total.resumed += u64::from(progress.resumed);
-        self.total.verified += u64::from(progress.verified);
-        let (sent, received) = (progress.handshake_sent, progress.handshake_received);
-        match progress {
-            Progress { declined: true, .. } => self.total.declined += 1,
-            Progress { resumed: true, .. } => {
+        self.total.resumed += u64::from(handshake.resumed);
+        self.total.verified += u64::from(handshake.verified);
+        let (sent, received) = (handshake.sent, handshake.received);
+        match handshake {
+            Handshake { declined: true, .. } => self.total.declined += 1,
+            Handshake { resumed: true, .. } => {
                 self.total.resumed_bytes.add(Bytes { sent, received })
             }
             _ => self.total.full_bytes.add(Bytes { sent, received }),
         }
         if let Some(index) = interval {
             add_at(&mut self.window.intervals, index, 1);
-            if progress.resumed {
+            if handshake.resumed {
                 add_at(&mut self.window.resumed_intervals, index, 1);
             }
         }
     }
 
-    pub fn count_response(&mut self, progress: &Progress, in_window: bool) {
-        let response = Responses { count: 1, body_bytes: progress.response.body_bytes() };
+    pub fn count_response(&mut self, Answered { body_bytes }: Answered, in_window: bool) {
+        let response = Responses { count: 1, body_bytes };
         self.total.responses.add(response);
         if in_window {
             self.window.responses.add(response);
         }
     }
 
-    pub fn count_completion(&mut self, progress: &Progress) {
+    pub fn count_completion(&mut self, completed: Completed) {
         self.total.completed += 1;
-        self.total.cut_short += u64::from(progress.is_cut_short());
+        self.total.cut_short += u64::from(completed.cut_short);
     }
 
-    pub fn record_latency(&mut self, progress: &Progress, nanos: u64) {
+    pub fn record_latency(&mut self, handshake: &Handshake, nanos: u64) {
         record(&mut self.times.latency_us, nanos);
-        if progress.resumed {
+        if handshake.resumed {
             record(&mut self.times.resumed_latency_us, nanos);
         }
     }
@@ -197,13 +193,6 @@ impl Tally {
         self.times.service_us += &other.times.service_us;
         self.times.request_us += &other.times.request_us;
         self.finished_at = self.finished_at.max(other.finished_at);
-    }
-}
-
-impl Bytes {
-    pub fn add(&mut self, other: Bytes) {
-        self.sent += other.sent;
-        self.received += other.received;
     }
 }
 

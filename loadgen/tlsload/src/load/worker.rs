@@ -1,18 +1,23 @@
 //! One thread's event loop.
 
 use std::io;
+use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::connection::{Connection, Io, Stream};
-use super::pace::Naps;
-use super::tally::{Bytes, Live, Tally, record};
+use super::Plan;
+use super::connection::{Connection, Event};
+use super::pace::Sleeps;
+use super::tally::{Live, Tally, record};
 use super::timeline::{NEVER, Timeline, nanos};
-use super::{Plan, Route};
+use crate::conversation::{Conversation, Speaker};
 use crate::failure::{Cause, Failure};
 use crate::protocol::{Protocol, Purpose};
-use crate::sys::{self, Event};
+use crate::sys;
+use crate::transport::poller::Ready;
+use crate::transport::tcp::{Io, Stream};
+use crate::transport::{Bytes, Route};
 
 /// How often deadlines are checked, and so the longest that a worker waits for events.
 const SWEEP_NS: u64 = 20_000_000;
@@ -34,7 +39,9 @@ pub trait EventLoop {
 
 pub struct Worker<'a, P: Protocol> {
     plan: Plan,
-    protocol: P,
+    speaker: Speaker<P>,
+    /// Empty, but while one connection's are handled.
+    events: Vec<Event>,
     timeline: &'a Timeline,
     io: Io,
     tally: Tally,
@@ -49,7 +56,7 @@ pub struct Worker<'a, P: Protocol> {
     closed_by_server: u64,
     /// The index of the next connection's route.
     route: usize,
-    naps: Naps,
+    sleeps: Sleeps,
     span: Range<u64>,
     polled_at: u64,
     sweep_at: u64,
@@ -67,8 +74,9 @@ impl<'a, P: Protocol> Worker<'a, P> {
     pub fn new(plan: Plan, protocol: P, timeline: &'a Timeline) -> io::Result<Self> {
         Ok(Self {
             io: Io::new(plan.batch_wakeups)?,
+            speaker: Speaker { protocol, workload: plan.workload.clone(), out: Vec::new() },
+            events: Vec::new(),
             plan,
-            protocol,
             timeline,
             tally: Tally::default(),
             phase: Phase::WarmUp,
@@ -78,7 +86,7 @@ impl<'a, P: Protocol> Worker<'a, P> {
             unanswered: 0,
             closed_by_server: 0,
             route: 0,
-            naps: Naps::default(),
+            sleeps: Sleeps::default(),
             span: 0..NEVER,
             polled_at: 0,
             sweep_at: 0,
@@ -93,7 +101,8 @@ impl<P: Protocol> EventLoop for Worker<'_, P> {
         (self.span, self.phase) = (span, Phase::WarmUp);
         if let Some(arrivals) = &mut self.plan.arrivals {
             arrivals.begin(self.span.start);
-            sys::sharpen_timers();
+            // By default the kernel delays timers by up to 50 µs.
+            let _ = rustix::thread::set_current_timer_slack(Some(NonZeroU64::MIN));
         }
         while !self.timeline.is_interrupted() {
             let now = self.clock();
@@ -109,7 +118,7 @@ impl<P: Protocol> EventLoop for Worker<'_, P> {
                 break;
             }
             for index in 0..self.wait() {
-                self.serve(self.io.poller.event(index));
+                self.serve(self.io.poller.ready(index));
             }
             self.sweep();
             self.tally.publish(live);
@@ -121,7 +130,7 @@ impl<P: Protocol> EventLoop for Worker<'_, P> {
     }
 
     fn take_tally(&mut self) -> Tally {
-        Tally { seen: self.protocol.seen(), ..std::mem::take(&mut self.tally) }
+        Tally { seen: self.speaker.protocol.seen(), ..std::mem::take(&mut self.tally) }
     }
 }
 
@@ -176,7 +185,7 @@ impl<P: Protocol> Worker<'_, P> {
     /// When the next connection should start: `NEVER` while there is no room for one.
     fn next_start(&self, now: u64) -> u64 {
         let server = self.next_route().server;
-        let waits = self.protocol.is_learning(server) && !self.plan.aborts.is_due(server);
+        let waits = self.speaker.protocol.is_learning(server) && !self.plan.aborts.is_due(server);
         let room = if waits { 1 } else { self.plan.connections };
         if now >= self.span.end
             || self.open() >= room
@@ -216,22 +225,22 @@ impl<P: Protocol> Worker<'_, P> {
         self.route = (self.route + 1) % self.plan.routes.len();
         self.tally.total.started += 1;
 
-        self.io.out.clear();
-        let doomed = self.plan.aborts.turn(route.server);
+        let will_abort = self.plan.aborts.turn(route.server);
         let purpose =
-            if doomed { Purpose::Abort } else { Purpose::Complete { server: route.server } };
-        let session = self.protocol.start(purpose, &mut self.io.out)?;
+            if will_abort { Purpose::Abort } else { Purpose::Complete { server: route.server } };
+        let conversation = Conversation::start(purpose, &mut self.speaker)?;
         let token = self.free.last().copied().unwrap_or(self.slots.len());
         let now = self.timeline.now();
-        let mut connection =
-            Connection::open(session, route, token, (due_at.unwrap_or(now), now), &mut self.io)?;
+        let stream = Stream::open(route, token, &self.speaker.out, &mut self.io)?;
+        let due_at = due_at.unwrap_or(now);
+        let connection =
+            Connection { stream, conversation, due_at, began_at: now, asked_at: now, will_abort };
         if self.free.pop().is_none() {
             self.slots.push(None);
             self.deadlines.push(NEVER);
             self.tally.total.peak_open += 1;
         }
-        connection.doomed = doomed;
-        self.deadlines[token] = match doomed && connection.has_sent_all() {
+        self.deadlines[token] = match connection.awaits_abort() {
             true => self.plan.aborts.schedule(token, self.timeline.now()),
             false => self.deadline(now, nanos(self.plan.timeout)),
         };
@@ -258,11 +267,11 @@ impl<P: Protocol> Worker<'_, P> {
             return self.io.poller.wait_precisely(timeout);
         }
         if self.is_batching() && self.next_start(now).min(abort_at) > now {
-            let soon = now + Naps::EDGE_MARGIN_NS;
+            let soon = now + Sleeps::EDGE_MARGIN_NS;
             let edge = self.timeline.next_edge(soon, self.span.start, self.plan.interval);
             let (since_poll, to_edge) = (now - self.polled_at, edge - now);
-            if let Some(nap_ns) = self.naps.length_ns(self.unanswered, since_poll, to_edge) {
-                std::thread::sleep(Duration::from_nanos(nap_ns));
+            if let Some(sleep_ns) = self.sleeps.length_ns(self.unanswered, since_poll, to_edge) {
+                std::thread::sleep(Duration::from_nanos(sleep_ns));
             }
         }
         let events = self.io.poller.wait(timeout);
@@ -270,85 +279,62 @@ impl<P: Protocol> Worker<'_, P> {
         events
     }
 
-    fn serve(&mut self, event: Event) {
+    fn serve(&mut self, ready: Ready) {
         self.clock();
-        let token = event.token;
-        let Some(connection) = &mut self.slots[token] else { return };
-        if connection.doomed && connection.has_sent_all() {
-            return self.expire(token);
+        let Some(connection) = &mut self.slots[ready.token] else { return };
+        if connection.awaits_abort() {
+            return self.expire(ready.token);
         }
-        let (was_established, was_answered) =
-            (connection.progress.established, connection.progress.response.is_complete());
-        let was_done = connection.progress.is_done();
-        let outcome = connection.advance(event, &mut self.protocol, &mut self.io);
-        let (established, answered) =
-            (connection.progress.established, connection.progress.response.is_complete());
-        let now = self.timeline.now();
-        if connection.doomed && connection.has_sent_all() {
-            self.deadlines[token] = self.plan.aborts.schedule(token, now);
-        }
-        if established && !was_established {
-            connection.asked_at = now;
-        }
-        if answered && !was_answered {
-            self.count_response(token, now, outcome.is_ok());
-        }
-        let Some(connection) = &mut self.slots[token] else { return };
-        let outcome =
-            outcome.and_then(|stream| connection.send(token, &mut self.io).map(|()| stream));
-        let done = match &outcome {
-            Err(failure) if failure.cause == Cause::Reset => connection.progress.end(),
-            _ => connection.progress.is_done(),
-        };
-        if done && !was_done {
-            self.tally.count_completion(&connection.progress);
-            connection.completed(&mut self.protocol);
-        }
-
-        if established && !was_established {
-            // A handshake counts only if the server can have had our Finished.
-            match outcome {
-                Ok(_) => self.count_handshake(token, now),
-                Err(_) => self.unanswered -= 1,
-            }
-        }
-        match outcome {
-            Ok(Stream::Open) if done && !was_done => return self.linger(token, now),
-            Ok(Stream::Open) => return,
-            Ok(Stream::Ended) => {
-                self.closed_by_server += 1;
-                if let Some(connection) = self.slots[token].take() {
-                    connection.retire(token, &mut self.io);
-                }
-            }
-            Err(failure) if done && failure.cause == Cause::Reset => {
-                self.tally.total.closed_by_reset += 1;
-            }
-            // Whatever follows the last response takes nothing away from it.
-            Err(_) if done => self.tally.total.closed_by_client += 1,
-            Err(failure) => self.fail(failure),
-        }
-        self.release(token);
+        // The timeout is a request's, so this alone bounds the drain.
+        let last_request_at = self.timeline.load_end().saturating_add(nanos(self.plan.timeout));
+        let mut events = std::mem::take(&mut self.events);
+        let layers = (&mut self.speaker, &mut self.io);
+        let now = connection.advance(ready, layers, (self.timeline, last_request_at), &mut events);
+        events.drain(..).for_each(|event| self.handle(event, ready.token, now));
+        self.events = events;
     }
 
-    /// Also writes the next request, if one is due and the connection is `sound`.
-    fn count_response(&mut self, token: usize, now: u64, sound: bool) {
-        let timed = self.slots[token].as_ref().is_some_and(|it| self.is_timed(it.began_at, now));
+    fn handle(&mut self, event: Event, token: usize, now: u64) {
         let Some(connection) = &mut self.slots[token] else { return };
-        let in_window = self.timeline.window().contains(&now);
-        self.tally.count_response(&connection.progress, in_window);
-        if timed && self.plan.time_requests {
-            record(&mut self.tally.times.request_us, now - connection.asked_at);
-        }
-        if sound && !connection.progress.is_done() {
-            let timeout_ns = nanos(self.plan.timeout);
-            // The timeout is a request's, so this alone bounds the drain.
-            if now.saturating_sub(self.timeline.load_end()) > timeout_ns {
-                connection.progress.requests_left = 1;
+        match event {
+            Event::AbortDue => self.deadlines[token] = self.plan.aborts.schedule(token, now),
+            Event::Established => {
+                connection.asked_at = now;
+                self.unanswered -= 1;
             }
-            connection.request(&mut self.protocol, &mut self.io);
-            connection.asked_at = now;
-            self.deadlines[token] = self.deadline(now, timeout_ns);
+            Event::FinishedSent => self.count_handshake(token, now),
+            Event::Answered(response) => {
+                let Connection { began_at, asked_at, .. } = *connection;
+                self.tally.count_response(response, self.timeline.window().contains(&now));
+                if self.plan.time_requests && self.is_timed(began_at, now) {
+                    record(&mut self.tally.times.request_us, now - asked_at);
+                }
+            }
+            Event::Requested => {
+                connection.asked_at = now;
+                self.deadlines[token] = self.deadline(now, nanos(self.plan.timeout));
+            }
+            Event::Completed(completed) => self.tally.count_completion(completed),
+            Event::Lingering => self.linger(token, now),
+            Event::ClosedByServer => {
+                self.closed_by_server += 1;
+                if let Some(connection) = self.slots[token].take() {
+                    self.io.keep_spare(connection.stream);
+                }
+                self.release(token);
+            }
+            Event::ResetWhenDone => {
+                self.tally.total.closed_by_reset += 1;
+                self.release(token);
+            }
+            Event::BrokenWhenDone => {
+                self.tally.total.closed_by_client += 1;
+                self.release(token);
+            }
+            Event::Failed(failure) => {
+                self.fail(failure);
+                self.release(token);
+            }
         }
     }
 
@@ -356,21 +342,21 @@ impl<P: Protocol> Worker<'_, P> {
         let Some(connection) = &self.slots[token] else { return };
         let timed = self.is_timed(connection.began_at, now);
         let (tally, window) = (&mut self.tally, self.timeline.window());
-        self.unanswered -= 1;
+        let handshake = &connection.conversation.handshake;
         let interval = || ((now - window.start) / nanos(self.plan.interval)) as usize;
-        tally.count_handshake(&connection.progress, window.contains(&now).then(interval));
+        tally.count_handshake(handshake, window.contains(&now).then(interval));
 
         // An open loop's times belong to the arrivals of the window, however late they finish:
         // going by the finish would drop just the slowest.
         let Connection { due_at, began_at, .. } = *connection;
         if self.plan.arrivals.is_some() {
             if window.contains(&due_at) {
-                tally.record_latency(&connection.progress, now - due_at);
+                tally.record_latency(handshake, now - due_at);
                 record(&mut tally.times.wait_us, began_at - due_at);
                 record(&mut tally.times.service_us, now - began_at);
             }
         } else if timed {
-            tally.record_latency(&connection.progress, now - began_at);
+            tally.record_latency(handshake, now - began_at);
         }
     }
 
@@ -394,7 +380,7 @@ impl<P: Protocol> Worker<'_, P> {
             return;
         }
         self.sweep_at = now + SWEEP_NS;
-        self.naps.observe(now, self.tally.total.handshakes);
+        self.sleeps.observe(now, self.tally.total.handshakes);
         for token in 0..self.deadlines.len() {
             if self.deadlines[token] <= now {
                 self.expire(token);
@@ -404,17 +390,17 @@ impl<P: Protocol> Worker<'_, P> {
 
     fn expire(&mut self, token: usize) {
         let Some(connection) = &mut self.slots[token] else { return };
-        if connection.doomed && connection.has_sent_all() {
-            match connection.abort() {
+        if connection.awaits_abort() {
+            match connection.stream.abort() {
                 Ok(()) => {
                     let in_window = self.timeline.window().contains(&self.timeline.now());
                     self.tally.total.aborted += 1;
                     self.tally.window.aborted += u64::from(in_window);
                 }
-                Err(failure) => self.fail(failure),
+                Err(error) => self.fail(error.into()),
             }
-        } else if connection.progress.is_done() {
-            connection.close_first(&mut self.protocol, &mut self.io);
+        } else if connection.conversation.http.is_done() {
+            connection.close_first(&mut self.speaker, &mut self.io);
             self.tally.total.closed_by_client += 1;
         } else {
             let failure = connection.timeout();
@@ -440,7 +426,8 @@ impl<P: Protocol> Worker<'_, P> {
 
     fn release(&mut self, token: usize) {
         let slot = &mut self.slots[token];
-        self.unanswered -= usize::from(slot.as_ref().is_some_and(|it| !it.progress.established));
+        self.unanswered -=
+            usize::from(slot.as_ref().is_some_and(|it| !it.conversation.handshake.established));
         *slot = None;
         self.deadlines[token] = NEVER;
         self.free.push(token);

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs, UdpSocket};
 
-use crate::load::Route;
+use crate::transport::Route;
 
 /// Every pair of a target and a source, with the targets changing fastest.
 pub fn resolve(

@@ -5,15 +5,16 @@
 
 use ring::digest;
 use rustls::crypto::ActiveKeyExchange;
+use support::algorithms::Scheme;
 
 use super::hello::{Template, Widened};
 use super::keys::{RecordKey, Secret};
-use super::names::Signature;
+use super::names::Registered;
 use super::tickets::Ticket;
 use super::wire::*;
 use super::{Client, checks, exchange, signatures};
 use crate::failure::{Cause, Failure};
-use crate::protocol::Progress;
+use crate::protocol::{Emit, Event, Handshake};
 
 /// What a client in middlebox compatibility mode sends before its first encrypted record.
 const CHANGE_CIPHER_SPEC_RECORD: [u8; 6] = [CHANGE_CIPHER_SPEC, 3, 3, 0, 1, 1];
@@ -29,7 +30,7 @@ const SIGNED_PREFIX: [&[u8]; 2] = [&[b' '; 64], b"TLS 1.3, server CertificateVer
 #[derive(Default)]
 pub struct Offer {
     /// The hello offers more than was asked.
-    pub scout: Option<Widened>,
+    pub probe: Option<Widened>,
     pub real_key: bool,
     pub ticket: Option<Ticket>,
     /// The server among whose tickets this connection's are to be kept.
@@ -42,15 +43,15 @@ pub struct Cheap {
 }
 
 struct State {
-    share: usize,
+    key_share: usize,
     /// Takes the place of the cheap share, until the server has answered it.
     real_key: Option<Box<dyn ActiveKeyExchange>>,
     collect_for: Option<usize>,
     ticket_reused: bool,
     /// Kept only where its signature is to be verified.
     leaf: Vec<u8>,
-    /// A scout only finds out what the server wants, and never completes.
-    scout: bool,
+    /// A probe only finds out what the server wants, and never completes.
+    probe: bool,
     /// The type of the next handshake message.
     expected: u8,
     certificate_requested: bool,
@@ -77,32 +78,32 @@ struct Secrets {
 impl Cheap {
     /// Writes the ClientHello to `out`.
     pub fn start(client: &mut Client, offer: Offer, out: &mut Vec<u8>) -> Result<Self, Failure> {
-        let Offer { scout, real_key, ticket, collect_for } = offer;
+        let Offer { probe, real_key, ticket, collect_for } = offer;
         let real_key = real_key.then(|| exchange::real(client.asked.group).start()).transpose();
         let real_key =
             real_key.map_err(|error| Cause::Io.with(format!("No key can be made: {error}.")))?;
-        let widened = scout.map(|widened| Template::new(&client.model, widened)).transpose()?;
+        let widened = probe.map(|widened| Template::new(&client.model, widened)).transpose()?;
         let template = widened.as_ref().unwrap_or(&client.template);
-        let share = client.rng.usize(..client.shares.len());
-        let mut transcript = client.suite.transcript();
+        let key_share = client.rng.usize(..client.key_shares.len());
+        let mut transcript = client.schedule.transcript();
         let public =
-            real_key.as_ref().map_or(&client.shares[share].public[..], |key| key.pub_key());
+            real_key.as_ref().map_or(&client.key_shares[key_share].public[..], |key| key.pub_key());
         let hello = template.write(public, &mut client.rng, out);
         let ticket_reused = ticket.as_ref().is_some_and(|ticket| ticket.reused);
         let mut salt = None;
         match ticket {
             Some(ticket) => {
-                salt = Some(template.offer(&ticket, &client.suite, &mut transcript, out))
+                salt = Some(template.offer(&ticket, &client.schedule, &mut transcript, out))
             }
             None => transcript.update(hello),
         }
         let state = State {
-            share,
+            key_share,
             real_key,
             collect_for,
             ticket_reused,
             leaf: Vec::new(),
-            scout: scout.is_some(),
+            probe: probe.is_some(),
             expected: SERVER_HELLO,
             certificate_requested: false,
             transcript,
@@ -115,8 +116,9 @@ impl Cheap {
         &mut self,
         client: &mut Client,
         record: &mut [u8],
-        progress: &mut Progress,
+        handshake: &mut Handshake,
         out: &mut Vec<u8>,
+        emit: &mut impl Emit,
     ) -> Result<(), Failure> {
         let state = &mut self.state;
         let (kind, content) = match (record[0], &mut state.keys) {
@@ -130,24 +132,24 @@ impl Cheap {
         };
         match (kind, &*content) {
             (HANDSHAKE, _) => self.messages.feed(Unit::Message, content, |message| {
-                state.message(client, message, progress, out)
+                state.message(client, message, handshake, out, emit)
             }),
-            (APPLICATION_DATA, _) if progress.established => progress.response.feed(content),
-            (ALERT, [_, 0]) => progress.server_closed(),
+            (APPLICATION_DATA, _) if handshake.established => emit(Event::Data(content)),
+            (ALERT, [_, 0]) => emit(Event::Closed),
             (ALERT, [_, USER_CANCELED]) => Ok(()),
             (ALERT, &[_, code]) => Err(checks::alert(code, &client.asked)),
             _ => Err(unexpected("record", kind)),
         }
     }
 
-    pub fn send(&mut self, client: &Client, request: &[u8], out: &mut Vec<u8>) {
+    pub fn send(&mut self, client: &Client, data: &[u8], out: &mut Vec<u8>) {
         if let Keys::Application { write, secrets, .. } = &mut self.state.keys {
             if std::mem::take(&mut secrets.update_due) {
                 write.seal(HANDSHAKE, &[&KEY_UPDATED], out);
                 secrets.client = secrets.client.updated();
-                *write = client.suite.record_key(&secrets.client);
+                *write = client.schedule.record_key(&secrets.client);
             }
-            write.seal(APPLICATION_DATA, &[request], out);
+            write.seal(APPLICATION_DATA, &[data], out);
         }
     }
 
@@ -170,8 +172,9 @@ impl State {
         &mut self,
         client: &mut Client,
         message: &[u8],
-        progress: &mut Progress,
+        handshake: &mut Handshake,
         out: &mut Vec<u8>,
+        emit: &mut impl Emit,
     ) -> Result<(), Failure> {
         let (kind, body) = (message[0], &message[MESSAGE_HEADER..]);
         if (kind, self.expected) == (KEY_UPDATE, NEW_SESSION_TICKET) {
@@ -186,10 +189,10 @@ impl State {
         }
         self.expected = match kind {
             SERVER_HELLO => {
-                self.server_hello(client, message, progress)?;
+                self.server_hello(client, message, handshake)?;
                 ENCRYPTED_EXTENSIONS
             }
-            ENCRYPTED_EXTENSIONS if progress.resumed => FINISHED,
+            ENCRYPTED_EXTENSIONS if handshake.resumed => FINISHED,
             ENCRYPTED_EXTENSIONS => CERTIFICATE,
             CERTIFICATE_REQUEST => {
                 self.certificate_requested = true;
@@ -197,16 +200,16 @@ impl State {
                 CERTIFICATE
             }
             CERTIFICATE => {
-                self.certificate(client, body, progress.verified)?;
+                self.certificate(client, body, handshake.verified)?;
                 CERTIFICATE_VERIFY
             }
             CERTIFICATE_VERIFY => {
-                self.certificate_verify(client, body, progress.verified)?;
+                self.certificate_verify(client, body, handshake.verified)?;
                 self.transcript.update(message);
                 FINISHED
             }
             FINISHED => {
-                self.finished(client, message, progress, out)?;
+                self.finished(client, message, handshake, out, emit)?;
                 NEW_SESSION_TICKET
             }
             _ => {
@@ -221,28 +224,28 @@ impl State {
         &mut self,
         client: &mut Client,
         message: &[u8],
-        progress: &mut Progress,
+        handshake: &mut Handshake,
     ) -> Result<(), Failure> {
         let Keys::Hello { salt } = &self.keys else {
             return Err(unexpected("handshake message", SERVER_HELLO));
         };
         let (reply, resumed) =
             checks::server_hello(message, &client.asked, salt.is_some(), &mut client.seen)?;
-        (progress.resumed, progress.declined) = (resumed, salt.is_some() && !resumed);
-        if let (true, Some(server)) = (progress.declined, self.collect_for) {
+        (handshake.resumed, handshake.declined) = (resumed, salt.is_some() && !resumed);
+        if let (true, Some(server)) = (handshake.declined, self.collect_for) {
             client.tickets[server].declined(self.ticket_reused);
         }
         let (mut buffer, real) = ([0; 64], self.real_key.take().map(|key| key.complete(reply)));
         let shared = match &real {
             Some(Ok(real)) => real.secret_bytes(),
             Some(Err(_)) => return Err(Cause::Protocol.with("The server's key share is invalid.")),
-            None => client.shares[self.share].secret(reply, &mut buffer)?,
+            None => client.key_shares[self.key_share].secret(reply, &mut buffer)?,
         };
-        let secret = client.suite.handshake_secret(salt.as_ref().filter(|_| resumed), shared);
+        let secret = client.schedule.handshake_secret(salt.as_ref().filter(|_| resumed), shared);
         let hash = self.hash();
         let server = secret.derive(b"s hs traffic", &hash);
         self.keys = Keys::Handshake {
-            read: client.suite.record_key(&server),
+            read: client.schedule.record_key(&server),
             client: secret.derive(b"c hs traffic", &hash),
             server,
             secret,
@@ -254,8 +257,8 @@ impl State {
         let mut fields = Reader(body);
         let _context = fields.vector(1)?;
         let leaf = Reader(fields.vector(3)?).vector(3)?;
-        // A scout reads on, since the signature scheme says more than a fingerprint does.
-        if self.scout {
+        // A probe reads on, since the signature scheme says more than a fingerprint does.
+        if self.probe {
             return Ok(());
         }
         if verify {
@@ -271,14 +274,14 @@ impl State {
         verify: bool,
     ) -> Result<(), Failure> {
         let mut fields = Reader(body);
-        let scheme = Signature(fields.u16()?);
+        let scheme = Scheme::chosen(fields.u16()?);
         checks::signature_scheme(scheme, &client.asked, &mut client.seen)?;
-        if self.scout {
+        if self.probe {
             return Err(Cause::Alert.with("The server accepts only a wider offer than was asked."));
         }
         if verify {
             let signed = [SIGNED_PREFIX[0], SIGNED_PREFIX[1], self.hash().as_ref()].concat();
-            signatures::verify(scheme, &self.leaf, &signed, fields.vector(2)?)?;
+            signatures::verify(client.asked.signature, &self.leaf, &signed, fields.vector(2)?)?;
         }
         Ok(())
     }
@@ -305,7 +308,7 @@ impl State {
         };
         secrets.server = secrets.server.updated();
         secrets.update_due |= requested == 1;
-        *read = client.suite.record_key(&secrets.server);
+        *read = client.schedule.record_key(&secrets.server);
         Ok(())
     }
 
@@ -313,8 +316,9 @@ impl State {
         &mut self,
         client: &Client,
         message: &[u8],
-        progress: &mut Progress,
+        handshake: &mut Handshake,
         out: &mut Vec<u8>,
+        emit: &mut impl Emit,
     ) -> Result<(), Failure> {
         let Keys::Handshake { secret, client: ours, server: theirs, .. } = &self.keys else {
             return Err(unexpected("handshake message", FINISHED));
@@ -323,11 +327,11 @@ impl State {
             return Err(checks::bad_finished());
         }
         self.transcript.update(message);
-        let (suite, mut hash) = (&client.suite, self.hash());
-        let master = suite.master_secret(secret);
+        let (schedule, mut hash) = (&client.schedule, self.hash());
+        let master = schedule.master_secret(secret);
         let (reading, writing) =
             (master.derive(b"s ap traffic", &hash), master.derive(b"c ap traffic", &hash));
-        let (read, mut write) = (suite.record_key(&reading), suite.record_key(&writing));
+        let (read, write) = (schedule.record_key(&reading), schedule.record_key(&writing));
 
         let mut certificate: &[u8] = &[];
         if self.certificate_requested {
@@ -339,10 +343,8 @@ impl State {
         let mac = ours.finished(&hash);
         let header = [FINISHED, 0, 0, mac.as_ref().len() as u8];
         out.extend_from_slice(&CHANGE_CIPHER_SPEC_RECORD);
-        suite.record_key(ours).seal(HANDSHAKE, &[certificate, &header, mac.as_ref()], out);
-        progress.establish(out.len() - start);
+        schedule.record_key(ours).seal(HANDSHAKE, &[certificate, &header, mac.as_ref()], out);
 
-        write.seal(APPLICATION_DATA, &[progress.next_request(&client.workload)], out);
         let resumption = self.collect_for.map(|_| {
             self.transcript.update(&header);
             self.transcript.update(mac.as_ref());
@@ -350,7 +352,7 @@ impl State {
         });
         let secrets = Secrets { client: writing, server: reading, resumption, update_due: false };
         self.keys = Keys::Application { read, write, secrets };
-        Ok(())
+        emit(handshake.establish(out.len() - start))
     }
 
     fn hash(&self) -> digest::Digest {

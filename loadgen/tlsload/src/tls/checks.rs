@@ -1,6 +1,9 @@
 //! What every connection checks, whichever path it takes.
 
-use super::names::{Cipher, Group, Signature, alert_name};
+use support::algorithms::{Group, Scheme, Suite};
+
+use super::names::Chosen::{self, Usable};
+use super::names::{Registered, alert_name};
 use super::wire::{MESSAGE_HEADER, Reader, SERVER_HELLO};
 use crate::failure::{Cause, Failure};
 
@@ -17,16 +20,16 @@ const RETRY_RANDOM: &[u8; 32] = b"\xcf\x21\xad\x74\xe5\x9a\x61\x11\xbe\x1d\x8c\x
 #[derive(Clone, Copy, Debug)]
 pub struct Asked {
     pub group: Group,
-    pub signature: Signature,
-    pub cipher: Cipher,
+    pub signature: Scheme,
+    pub cipher: Suite,
 }
 
 /// What servers chose. A choice that differs from what was asked is never overwritten.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Seen {
-    pub group: Option<Group>,
-    pub signature: Option<Signature>,
-    pub cipher: Option<Cipher>,
+    pub group: Option<Chosen<Group>>,
+    pub signature: Option<Chosen<Scheme>>,
+    pub cipher: Option<Chosen<Suite>>,
     /// A server asked for the client's certificate.
     pub certificate_request: bool,
 }
@@ -67,11 +70,11 @@ pub fn server_hello<'a>(
         _ if hello.ticket.is_some() && !resuming => Err(Cause::Resumed
             .with("A full handshake was asked for, but the server chose a pre-shared key.")),
         None => Err(Cause::Protocol.with("The ServerHello has no key share.")),
-        Some(other) if other != group => {
+        Some(other) if other != Usable(group) => {
             Err(Cause::WrongGroup
                 .with(format!("{group} was asked for, but the server chose {other}.")))
         }
-        Some(_) if hello.cipher != cipher => Err(Cause::WrongCipher
+        Some(_) if hello.cipher != Usable(cipher) => Err(Cause::WrongCipher
             .with(format!("{cipher} was asked for, but the server chose {}.", hello.cipher))),
         Some(_) if hello.ticket.is_some_and(|index| index != 0) => {
             Err(Cause::Protocol.with("The server chose a ticket that was not offered."))
@@ -80,9 +83,13 @@ pub fn server_hello<'a>(
     }
 }
 
-pub fn signature_scheme(scheme: Signature, asked: &Asked, seen: &mut Seen) -> Result<(), Failure> {
+pub fn signature_scheme(
+    scheme: Chosen<Scheme>,
+    asked: &Asked,
+    seen: &mut Seen,
+) -> Result<(), Failure> {
     note(&mut seen.signature, Some(scheme), asked.signature);
-    if scheme == asked.signature {
+    if scheme == Usable(asked.signature) {
         return Ok(());
     }
     Err(Cause::WrongSignatureScheme
@@ -107,8 +114,8 @@ struct ServerHello<'a> {
     retry: bool,
     /// The index of the ticket that the server took.
     ticket: Option<u16>,
-    cipher: Cipher,
-    group: Option<Group>,
+    cipher: Chosen<Suite>,
+    group: Option<Chosen<Group>>,
     share: &'a [u8],
 }
 
@@ -121,7 +128,7 @@ impl<'a> ServerHello<'a> {
         let version = fields.u16()?;
         let retry = fields.take(32)? == RETRY_RANDOM;
         let _session_id = fields.vector(1)?;
-        let cipher = Cipher(fields.u16()?);
+        let cipher = Suite::chosen(fields.u16()?);
         let _compression = fields.take(1)?;
         let mut hello = Self { version, retry, ticket: None, cipher, group: None, share: &[] };
 
@@ -134,7 +141,7 @@ impl<'a> ServerHello<'a> {
                 SUPPORTED_VERSIONS => hello.version = body.u16()?,
                 PRE_SHARED_KEY => hello.ticket = Some(body.u16()?),
                 KEY_SHARE => {
-                    hello.group = Some(Group(body.u16()?));
+                    hello.group = Some(Group::chosen(body.u16()?));
                     if !retry {
                         hello.share = body.vector(2)?;
                     }
@@ -146,8 +153,8 @@ impl<'a> ServerHello<'a> {
     }
 }
 
-fn note<T: Copy + PartialEq>(slot: &mut Option<T>, value: Option<T>, asked: T) {
-    if value.is_some() && slot.is_none_or(|earlier| earlier == asked) {
+fn note<T: Copy + PartialEq>(slot: &mut Option<Chosen<T>>, value: Option<Chosen<T>>, asked: T) {
+    if value.is_some() && slot.is_none_or(|earlier| earlier == Usable(asked)) {
         *slot = value;
     }
 }

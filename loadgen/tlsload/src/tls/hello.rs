@@ -4,10 +4,11 @@
 use std::ops::Range;
 
 use ring::digest;
+use support::algorithms::{Group, Scheme, Suite};
 
 use super::checks::{KEY_SHARE, PRE_SHARED_KEY};
-use super::keys::{Secret, Suite};
-use super::names::{Cipher, Group, Registered, Signature};
+use super::keys::{Schedule, Secret};
+use super::names::Registered;
 use super::tickets::Ticket;
 use super::wire::{HANDSHAKE, MESSAGE_HEADER, RECORD_HEADER, Reader, lengthen, put_vector};
 use crate::failure::Failure;
@@ -55,7 +56,7 @@ impl Template {
                 out.extend(kind.to_be_bytes());
                 put_vector(out, 2, |out| match kind {
                     SUPPORTED_GROUPS if widened.groups => put_all::<Group>(out),
-                    SIGNATURE_ALGORITHMS if widened.signatures => put_all::<Signature>(out),
+                    SIGNATURE_ALGORITHMS if widened.signatures => put_all::<Scheme>(out),
                     _ => out.extend(body),
                 });
                 if kind == KEY_SHARE {
@@ -69,7 +70,7 @@ impl Template {
             put_vector(out, 3, |out| {
                 out.extend(opening);
                 match widened.ciphers {
-                    true => put_all::<Cipher>(out),
+                    true => put_all::<Suite>(out),
                     false => put_vector(out, 2, |out| out.extend(ciphers)),
                 }
                 out.extend(compression);
@@ -101,7 +102,7 @@ impl Template {
     pub fn offer(
         &self,
         ticket: &Ticket,
-        suite: &Suite,
+        schedule: &Schedule,
         transcript: &mut digest::Context,
         out: &mut Vec<u8>,
     ) -> Secret {
@@ -115,7 +116,7 @@ impl Template {
             });
             binders_at = out.len();
             put_vector(out, 2, |out| {
-                put_vector(out, 1, |out| out.resize(out.len() + suite.hash_size(), 0));
+                put_vector(out, 1, |out| out.resize(out.len() + schedule.hash_size(), 0));
             });
         });
         let added = out.len() - end;
@@ -124,7 +125,7 @@ impl Template {
         }
 
         // The binder covers the hello up to its own list, with every length already final.
-        let (binding, salt) = suite.resume(&ticket.key);
+        let (binding, salt) = schedule.resume(&ticket.key);
         transcript.update(&out[start + RECORD_HEADER..binders_at]);
         let binder = binding.finished(&transcript.clone().finish());
         out[binders_at + 3..].copy_from_slice(binder.as_ref());
@@ -134,5 +135,5 @@ impl Template {
 }
 
 fn put_all<T: Registered>(out: &mut Vec<u8>) {
-    put_vector(out, 2, |out| out.extend(T::NAMED.iter().flat_map(|(code, _)| code.to_be_bytes())));
+    put_vector(out, 2, |out| out.extend(T::code_points().flat_map(u16::to_be_bytes)));
 }

@@ -1,15 +1,15 @@
 //! The key schedule (RFC 8446, section 7) and record protection (section 5.2) of the cheap path.
 
 use ring::{aead, digest, hmac};
+use support::algorithms::Suite;
 
-use super::names::Cipher;
 use super::wire::{APPLICATION_DATA, RECORD_HEADER};
 use crate::failure::{Cause, Failure};
 
 const TAG_SIZE: usize = 16;
 
 /// A cipher suite, with the part of its key schedule that is the same in every full handshake.
-pub struct Suite {
+pub struct Schedule {
     mac: hmac::Algorithm,
     aead: &'static aead::Algorithm,
     empty_hash: digest::Digest,
@@ -27,12 +27,12 @@ pub struct RecordKey {
     sequence: u64,
 }
 
-impl Suite {
-    pub fn new(cipher: Cipher) -> Self {
+impl Schedule {
+    pub fn new(cipher: Suite) -> Self {
         let (mac, aead) = match cipher {
-            Cipher::AES_256_GCM => (hmac::HMAC_SHA384, &aead::AES_256_GCM),
-            Cipher::CHACHA20_POLY1305 => (hmac::HMAC_SHA256, &aead::CHACHA20_POLY1305),
-            _ => (hmac::HMAC_SHA256, &aead::AES_128_GCM),
+            Suite::Aes256Gcm => (hmac::HMAC_SHA384, &aead::AES_256_GCM),
+            Suite::ChaCha20Poly1305 => (hmac::HMAC_SHA256, &aead::CHACHA20_POLY1305),
+            Suite::Aes128Gcm => (hmac::HMAC_SHA256, &aead::AES_128_GCM),
         };
         let empty_hash = digest::digest(mac.digest_algorithm(), b"");
         let no_salt = Secret(hmac::Key::new(mac, b""));

@@ -2,9 +2,10 @@
 
 use std::sync::OnceLock;
 
+use der::asn1::AnyRef;
+use der::{Decode, Reader, SliceReader};
 use rustls::pki_types::alg_id;
 
-use super::wire::Reader;
 use crate::failure::{Cause, Failure};
 
 const VERSION_TAG: u8 = 0xa0;
@@ -61,33 +62,30 @@ pub fn fingerprint(der: &[u8]) -> String {
 /// that validates: version 1, and critical extensions that it does not know.
 pub fn public_key(leaf: &[u8]) -> Result<&[u8], Failure> {
     let find = || {
-        let mut fields = Reader(element(&mut Reader(element(&mut Reader(leaf))?))?);
-        // After the version: serial number, signature algorithm, issuer, validity and subject.
-        for _ in 0..5 + usize::from(fields.0.first() == Some(&VERSION_TAG)) {
-            element(&mut fields)?;
-        }
-        let start = fields.0;
-        element(&mut fields)?;
-        Some(&start[..start.len() - fields.0.len()])
+        let mut fields = elements(elements(leaf)?.next()?)?;
+        // Before it: serial number, signature algorithm, issuer, validity and subject.
+        fields.find(|field| field[0] != VERSION_TAG)?;
+        fields.nth(4)
     };
     find().ok_or_else(|| Cause::WrongCertificate.with("The server's leaf is no X.509 certificate."))
 }
 
 /// The size of an RSA key. Every other signature scheme fixes its key's size.
 pub fn rsa_bits(leaf: &[u8]) -> Option<usize> {
-    let mut fields = Reader(element(&mut Reader(public_key(leaf).ok()?))?);
-    element(&mut fields).filter(|algorithm| *algorithm == &*alg_id::RSA_ENCRYPTION)?;
-    let key = element(&mut fields)?.get(1..)?;
-    let modulus = element(&mut Reader(element(&mut Reader(key))?))?;
+    let mut fields = elements(public_key(leaf).ok()?)?;
+    content(fields.next()?).filter(|algorithm| *algorithm == &*alg_id::RSA_ENCRYPTION)?;
+    let key = content(fields.next()?)?.get(1..)?;
+    let modulus = content(elements(key)?.next()?)?;
     // A leading zero byte is there only before a byte whose top bit is set.
     Some(8 * modulus.len() - modulus.first()?.leading_zeros() as usize)
 }
 
-/// The content of the next DER element.
-fn element<'a>(fields: &mut Reader<'a>) -> Option<&'a [u8]> {
-    match fields.take(2).ok()?[1] {
-        length @ ..=0x7f => fields.take(length.into()).ok(),
-        long @ 0x81..=0x83 => fields.vector((long & 3).into()).ok(),
-        _ => None,
-    }
+/// Those of a sequence, each with its header.
+fn elements(sequence: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
+    let mut reader = SliceReader::new(content(sequence)?).ok()?;
+    Some(std::iter::from_fn(move || reader.tlv_bytes().ok()))
+}
+
+fn content(element: &[u8]) -> Option<&[u8]> {
+    Some(AnyRef::decode(&mut SliceReader::new(element).ok()?).ok()?.value())
 }

@@ -4,10 +4,10 @@ mod cheap;
 pub mod checks;
 mod exchange;
 mod hello;
+mod key_shares;
 mod keys;
 pub mod leaf;
-pub mod names;
-mod shares;
+mod names;
 mod signatures;
 mod tickets;
 mod verified;
@@ -18,25 +18,24 @@ use std::sync::Arc;
 use rustls::pki_types::ServerName;
 
 use crate::failure::{Cause, Failure};
-use crate::http::Workload;
-use crate::protocol::{Progress, Protocol, Purpose};
+use crate::protocol::{Emit, Handshake, Protocol, Purpose};
 use cheap::{Cheap, Offer};
 use checks::{Asked, Seen};
 use hello::{Template, Widened};
-use keys::Suite;
+use key_shares::CheapKeyShare;
+use keys::Schedule;
 use leaf::Leaves;
-use shares::CheapShare;
 pub use tickets::Resumption;
 use tickets::Tickets;
 use verified::Verified;
 use wire::{Splitter, Unit};
 
 /// The work of expanding an ML-KEM matrix varies with its seed, so the server must see many.
-const SHARES: usize = 64;
+const KEY_SHARES: usize = 64;
 
 /// An alert does not say what the server disliked. These offers find out, one list at a time. The
 /// groups come last, since a server may ask for its favourite though it has the one offered.
-const SCOUTS: [Widened; 4] = [
+const PROBES: [Widened; 4] = [
     Widened { groups: false, signatures: true, ciphers: false },
     Widened { groups: false, signatures: false, ciphers: true },
     Widened { groups: true, signatures: false, ciphers: false },
@@ -52,7 +51,6 @@ pub struct Settings {
     pub leaves: Arc<Leaves>,
     /// One connection in this many takes the verified path.
     pub sample_every: u32,
-    pub workload: Workload,
     pub resumption: Resumption,
     /// How many targets there are. None is offered another's tickets.
     pub servers: usize,
@@ -65,11 +63,10 @@ pub struct Client {
     server_name: ServerName<'static>,
     leaves: Arc<Leaves>,
     sample_every: u32,
-    workload: Workload,
     /// By server.
     tickets: Vec<Tickets>,
-    suite: Suite,
-    shares: Vec<CheapShare>,
+    schedule: Schedule,
+    key_shares: Vec<CheapKeyShare>,
     model: Vec<u8>,
     template: Template,
     /// Fills hellos, which must differ from run to run whatever the seed.
@@ -78,8 +75,8 @@ pub struct Client {
     started_any: bool,
     /// The most that a server has sent in one handshake; `None` before the first has ended.
     longest_flight: Option<u64>,
-    scouts_due: usize,
-    scouts_sent: usize,
+    probes_due: usize,
+    probes_sent: usize,
 }
 
 /// One connection's TLS state.
@@ -97,28 +94,26 @@ enum Path {
 
 impl Client {
     pub fn new(settings: Settings, seed: u64) -> Result<Self, Failure> {
-        let Settings { asked, server_name, leaves, sample_every, workload, resumption, servers } =
-            settings;
+        let Settings { asked, server_name, leaves, sample_every, resumption, servers } = settings;
         let mut model = Vec::new();
         Verified::start(asked, &server_name, &leaves, &mut model)?;
         let mut sampler = fastrand::Rng::with_seed(seed);
-        let mut share = || CheapShare::new(asked.group, std::array::from_fn(|_| sampler.u8(..)));
+        let mut share = || CheapKeyShare::new(asked.group, std::array::from_fn(|_| sampler.u8(..)));
         Ok(Self {
             seen: Seen::default(),
-            suite: Suite::new(asked.cipher),
-            shares: (0..SHARES).map(|_| share()).collect(),
+            schedule: Schedule::new(asked.cipher),
+            key_shares: (0..KEY_SHARES).map(|_| share()).collect(),
             template: Template::new(&model, Widened::default())?,
             tickets: (0..servers).map(|_| Tickets::new(resumption)).collect(),
             rng: fastrand::Rng::new(),
             started_any: false,
             longest_flight: None,
-            scouts_due: 0,
-            scouts_sent: 0,
+            probes_due: 0,
+            probes_sent: 0,
             asked,
             server_name,
             leaves,
             sample_every,
-            workload,
             model,
             sampler,
         })
@@ -128,10 +123,10 @@ impl Client {
     fn choose(&mut self, server: usize) -> Result<Option<Offer>, Failure> {
         let sampled = self.sampler.u32(..self.sample_every) == 0;
         let first = !std::mem::replace(&mut self.started_any, true) || self.knows_no_server();
-        if self.scouts_sent < self.scouts_due {
-            self.scouts_sent += 1;
-            let (scout, real_key) = (Some(SCOUTS[self.scouts_sent - 1]), self.sample_every == 1);
-            return Ok(Some(Offer { scout, real_key, ..Offer::default() }));
+        if self.probes_sent < self.probes_due {
+            self.probes_sent += 1;
+            let (probe, real_key) = (Some(PROBES[self.probes_sent - 1]), self.sample_every == 1);
+            return Ok(Some(Offer { probe, real_key, ..Offer::default() }));
         }
         let real_key = sampled || first;
         let fits_rustls =
@@ -145,7 +140,7 @@ impl Client {
             return Ok(None);
         }
         let ticket = tickets.turn(&mut self.rng)?;
-        Ok(Some(Offer { scout: None, real_key, ticket, collect_for: Some(server) }))
+        Ok(Some(Offer { probe: None, real_key, ticket, collect_for: Some(server) }))
     }
 
     /// Without a pin, connections are verified and made one at a time until one has succeeded.
@@ -153,11 +148,11 @@ impl Client {
         !self.leaves.is_pinned() && self.longest_flight.is_none()
     }
 
-    /// Scouts go out only while the server has never come as far as signing, so they cannot
+    /// Probes go out only while the server has never come as far as signing, so they cannot
     /// disturb a run that works.
-    fn consider_scouting(&mut self, failure: &Failure) {
+    fn consider_probing(&mut self, failure: &Failure) {
         if failure.cause == Cause::Alert && self.seen.signature.is_none() {
-            self.scouts_due = SCOUTS.len().min(self.scouts_sent + 1);
+            self.probes_due = PROBES.len().min(self.probes_sent + 1);
         }
     }
 }
@@ -169,16 +164,15 @@ impl Protocol for Client {
         &mut self,
         purpose: Purpose,
         out: &mut Vec<u8>,
-    ) -> Result<(Session, Progress), Failure> {
+    ) -> Result<(Session, Handshake), Failure> {
         let start = out.len();
-        let mut progress =
-            Progress { requests_left: self.workload.requests, ..Progress::default() };
+        let mut handshake = Handshake::default();
         let offer = match purpose {
             Purpose::Complete { server } => self.choose(server)?,
             Purpose::Abort => Some(Offer { real_key: self.sample_every == 1, ..Offer::default() }),
         };
-        progress.verified = offer.as_ref().is_none_or(|offer| offer.real_key);
-        progress.resumed = offer.as_ref().is_some_and(|offer| offer.ticket.is_some());
+        handshake.verified = offer.as_ref().is_none_or(|offer| offer.real_key);
+        handshake.resumed = offer.as_ref().is_some_and(|offer| offer.ticket.is_some());
         let path = match offer {
             Some(offer) => Path::Cheap(Cheap::start(self, offer, out)?),
             None => Path::Verified(Box::new(Verified::start(
@@ -188,39 +182,39 @@ impl Protocol for Client {
                 out,
             )?)),
         };
-        progress.handshake_sent = (out.len() - start) as u64;
-        Ok((Session { records: Splitter::default(), path }, progress))
+        handshake.sent = (out.len() - start) as u64;
+        Ok((Session { records: Splitter::default(), path }, handshake))
     }
 
     fn receive(
         &mut self,
         Session { records, path }: &mut Session,
-        progress: &mut Progress,
+        handshake: &mut Handshake,
         data: &mut [u8],
         out: &mut Vec<u8>,
+        emit: &mut impl Emit,
     ) -> Result<(), Failure> {
         let outcome = records.feed(Unit::Record, data, |record| {
-            if !progress.established {
-                progress.handshake_received += record.len() as u64;
+            if !handshake.established {
+                handshake.received += record.len() as u64;
             }
             match path {
-                Path::Cheap(cheap) => cheap.record(self, record, progress, out),
-                Path::Verified(verified) => verified.record(self, record, progress, out),
+                Path::Cheap(cheap) => cheap.record(self, record, handshake, out, emit),
+                Path::Verified(verified) => verified.record(self, record, handshake, out, emit),
             }
         });
         if outcome.as_ref().is_err_and(|failure| failure.cause == Cause::OwnLimit) {
             self.longest_flight = Some(u64::MAX);
-        } else if progress.established {
-            self.longest_flight = self.longest_flight.max(Some(progress.handshake_received));
+        } else if handshake.established {
+            self.longest_flight = self.longest_flight.max(Some(handshake.received));
         }
-        outcome.inspect_err(|failure| self.consider_scouting(failure))
+        outcome.inspect_err(|failure| self.consider_probing(failure))
     }
 
-    fn request(&mut self, session: &mut Session, progress: &mut Progress, out: &mut Vec<u8>) {
-        let request = progress.next_request(&self.workload);
+    fn send(&mut self, session: &mut Session, data: &[u8], out: &mut Vec<u8>) {
         match &mut session.path {
-            Path::Cheap(cheap) => cheap.send(self, request, out),
-            Path::Verified(verified) => verified.send(request, out),
+            Path::Cheap(cheap) => cheap.send(self, data, out),
+            Path::Verified(verified) => verified.send(data, out),
         }
     }
 

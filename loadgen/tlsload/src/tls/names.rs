@@ -1,114 +1,67 @@
-//! What can be negotiated, by IANA name and code point.
+//! Names for what a server may choose or say, though tlsload cannot use it.
 
 use std::fmt;
 
+use support::algorithms::{Group, Negotiated, Scheme, Suite};
+
+/// What a server named by its code point.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Chosen<T> {
+    Usable(T),
+    Other(u16),
+}
+
 /// A group, signature scheme or cipher suite.
-pub trait Registered: Copy + PartialEq + 'static {
-    /// Every value that tlsload can name.
-    const NAMED: &'static [(u16, &'static str)];
-    /// How many leading entries of `NAMED` tlsload can also use.
-    const USABLE: usize;
+pub trait Registered: Negotiated {
+    /// The IANA names of values that tlsload cannot use.
+    const OTHERS: &'static [(u16, &'static str)];
 
-    fn from_code(code: u16) -> Self;
+    fn chosen(code_point: u16) -> Chosen<Self> {
+        Self::from_code_point(code_point).map_or(Chosen::Other(code_point), Chosen::Usable)
+    }
 
-    /// Finds a usable value by name, whatever its letter case and punctuation.
-    fn parse(name: &str) -> Result<Self, String> {
-        let plain = |text: &str| text.to_ascii_lowercase().replace(['-', '_'], "");
-        let usable = &Self::NAMED[..Self::USABLE];
-        match usable.iter().find(|(_, known)| plain(known) == plain(name)) {
-            Some(&(code, _)) => Ok(Self::from_code(code)),
-            None => {
-                let names: Vec<_> = usable.iter().map(|(_, name)| *name).collect();
-                Err(format!("choose one of {}", names.join(", ")))
-            }
+    /// Of everything that has a name, with the usable ones first.
+    fn code_points() -> impl Iterator<Item = u16> {
+        let usable = Self::ALL.iter().map(|it| it.code_point());
+        usable.chain(Self::OTHERS.iter().map(|&(code_point, _)| code_point))
+    }
+}
+
+impl<T: Registered> fmt::Display for Chosen<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Usable(usable) => f.write_str(usable.name()),
+            Self::Other(code_point) => match T::OTHERS.iter().find(|it| it.0 == code_point) {
+                Some((_, name)) => f.write_str(name),
+                None => write!(f, "{code_point:#06x}"),
+            },
         }
     }
 }
 
-macro_rules! registry {
-    ($type:ident, usable { $($constant:ident = $code:literal $name:literal,)* }
-                  named { $($other_code:literal $other_name:literal,)* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub struct $type(pub u16);
-
-        impl $type {
-            $(pub const $constant: Self = Self($code);)*
-        }
-
-        impl Registered for $type {
-            const NAMED: &'static [(u16, &'static str)] =
-                &[$(($code, $name),)* $(($other_code, $other_name),)*];
-            const USABLE: usize = [$($code),*].len();
-
-            fn from_code(code: u16) -> Self {
-                Self(code)
-            }
-        }
-
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                match Self::NAMED.iter().find(|(code, _)| *code == self.0) {
-                    Some((_, name)) => f.write_str(name),
-                    None => write!(f, "{:#06x}", self.0),
-                }
-            }
-        }
-    };
+impl Registered for Group {
+    const OTHERS: &'static [(u16, &'static str)] = &[
+        (0x0017, "secp256r1"),
+        (0x0018, "secp384r1"),
+        (0x0019, "secp521r1"),
+        (0x001e, "X448"),
+        (0x0100, "ffdhe2048"),
+        (0x0101, "ffdhe3072"),
+        (0x0200, "MLKEM512"),
+        (0x0202, "MLKEM1024"),
+        (0x11eb, "SecP256r1MLKEM768"),
+        (0x11ed, "SecP384r1MLKEM1024"),
+    ];
 }
 
-registry! {
-    Group,
-    usable {
-        X25519 = 0x001d "X25519",
-        X25519_MLKEM768 = 0x11ec "X25519MLKEM768",
-        MLKEM768 = 0x0201 "MLKEM768",
-    }
-    named {
-        0x0017 "secp256r1",
-        0x0018 "secp384r1",
-        0x0019 "secp521r1",
-        0x001e "X448",
-        0x0100 "ffdhe2048",
-        0x0101 "ffdhe3072",
-        0x0200 "MLKEM512",
-        0x0202 "MLKEM1024",
-        0x11eb "SecP256r1MLKEM768",
-        0x11ed "SecP384r1MLKEM1024",
-    }
+impl Registered for Scheme {
+    const OTHERS: &'static [(u16, &'static str)] =
+        &[(0x0603, "ecdsa_secp521r1_sha512"), (0x0808, "ed448"), (0x0809, "rsa_pss_pss_sha256")];
 }
 
-registry! {
-    Signature,
-    usable {
-        RSA_PSS_SHA256 = 0x0804 "rsa_pss_rsae_sha256",
-        RSA_PSS_SHA384 = 0x0805 "rsa_pss_rsae_sha384",
-        RSA_PSS_SHA512 = 0x0806 "rsa_pss_rsae_sha512",
-        ECDSA_P256 = 0x0403 "ecdsa_secp256r1_sha256",
-        ECDSA_P384 = 0x0503 "ecdsa_secp384r1_sha384",
-        ED25519 = 0x0807 "ed25519",
-        MLDSA44 = 0x0904 "mldsa44",
-        MLDSA65 = 0x0905 "mldsa65",
-        MLDSA87 = 0x0906 "mldsa87",
-        FALCON512 = 0xfed7 "falcon512",
-    }
-    named {
-        0x0603 "ecdsa_secp521r1_sha512",
-        0x0808 "ed448",
-        0x0809 "rsa_pss_pss_sha256",
-    }
-}
-
-registry! {
-    Cipher,
-    usable {
-        AES_128_GCM = 0x1301 "TLS_AES_128_GCM_SHA256",
-        AES_256_GCM = 0x1302 "TLS_AES_256_GCM_SHA384",
-        CHACHA20_POLY1305 = 0x1303 "TLS_CHACHA20_POLY1305_SHA256",
-    }
-    named {
-        0x1304 "TLS_AES_128_CCM_SHA256",
-        0x1305 "TLS_AES_128_CCM_8_SHA256",
-    }
+impl Registered for Suite {
+    const OTHERS: &'static [(u16, &'static str)] =
+        &[(0x1304, "TLS_AES_128_CCM_SHA256"), (0x1305, "TLS_AES_128_CCM_8_SHA256")];
 }
 
 /// An alert's name in RFC 8446, section 6.

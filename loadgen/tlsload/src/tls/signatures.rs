@@ -7,13 +7,13 @@ use rustls::pki_types::{
     AlgorithmIdentifier, InvalidSignature, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer,
     alg_id,
 };
+use support::algorithms::Scheme;
 
 use super::leaf::{public_key, rsa_bits};
-use super::names::Signature;
 use crate::failure::{Cause, Failure};
 
 pub fn verify(
-    scheme: Signature,
+    scheme: Scheme,
     leaf: &[u8],
     message: &[u8],
     signature: &[u8],
@@ -25,8 +25,7 @@ pub fn verify(
     }
     let key = SubjectPublicKeyInfoDer::from(public_key(leaf)?);
     let key = webpki::RawPublicKeyEntity::try_from(&key).ok();
-    let outcome =
-        key.zip(algorithm(scheme)).map(|(key, it)| key.verify_signature(it, message, signature));
+    let outcome = key.map(|key| key.verify_signature(algorithm(scheme), message, signature));
     match outcome {
         Some(Ok(())) => Ok(()),
         _ => Err(Cause::BadSignature.with(format!(
@@ -35,20 +34,19 @@ pub fn verify(
     }
 }
 
-fn algorithm(scheme: Signature) -> Option<&'static dyn SignatureVerificationAlgorithm> {
-    Some(match scheme {
-        Signature::RSA_PSS_SHA256 => webpki::ring::RSA_PSS_2048_8192_SHA256_LEGACY_KEY,
-        Signature::RSA_PSS_SHA384 => webpki::ring::RSA_PSS_2048_8192_SHA384_LEGACY_KEY,
-        Signature::RSA_PSS_SHA512 => webpki::ring::RSA_PSS_2048_8192_SHA512_LEGACY_KEY,
-        Signature::ECDSA_P256 => webpki::ring::ECDSA_P256_SHA256,
-        Signature::ECDSA_P384 => webpki::ring::ECDSA_P384_SHA384,
-        Signature::ED25519 => webpki::ring::ED25519,
-        Signature::MLDSA44 => &MLDSA44,
-        Signature::MLDSA65 => &MLDSA65,
-        Signature::MLDSA87 => &MLDSA87,
-        Signature::FALCON512 => &FALCON512,
-        _ => return None,
-    })
+fn algorithm(scheme: Scheme) -> &'static dyn SignatureVerificationAlgorithm {
+    match scheme {
+        Scheme::RsaPssSha256 => webpki::ring::RSA_PSS_2048_8192_SHA256_LEGACY_KEY,
+        Scheme::RsaPssSha384 => webpki::ring::RSA_PSS_2048_8192_SHA384_LEGACY_KEY,
+        Scheme::RsaPssSha512 => webpki::ring::RSA_PSS_2048_8192_SHA512_LEGACY_KEY,
+        Scheme::EcdsaP256 => webpki::ring::ECDSA_P256_SHA256,
+        Scheme::EcdsaP384 => webpki::ring::ECDSA_P384_SHA384,
+        Scheme::Ed25519 => webpki::ring::ED25519,
+        Scheme::MlDsa44 => &MLDSA44,
+        Scheme::MlDsa65 => &MLDSA65,
+        Scheme::MlDsa87 => &MLDSA87,
+        Scheme::Falcon512 => &FALCON512,
+    }
 }
 
 #[derive(Debug)]

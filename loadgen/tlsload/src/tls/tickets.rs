@@ -8,7 +8,7 @@ use ring::hmac;
 use super::keys::Secret;
 use super::wire::Reader;
 use crate::failure::{Cause, Failure};
-use crate::share::Share;
+use crate::fraction::Fraction;
 
 const MOST_KEPT: usize = 1024;
 /// With this much, a hello still fits one record.
@@ -20,7 +20,7 @@ const DRAWN_FROM: usize = 8;
 /// Which connections resume, and how.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Resumption {
-    pub share: Share,
+    pub fraction: Fraction,
     /// Wait for a fresh ticket instead of using the last one again.
     pub single_use: bool,
 }
@@ -90,13 +90,13 @@ impl Tickets {
     }
 
     pub fn are_wanted(&self) -> bool {
-        !self.resumption.share.is_none()
+        !self.resumption.fraction.is_none()
     }
 
     /// Whether the next connection should resume, and must wait for a ticket. A server that
     /// declines some could keep it waiting for good, and gets full handshakes instead.
     pub fn are_awaited(&self) -> bool {
-        self.resumption.share.is_due() && !self.choosy && self.are_lacking()
+        self.resumption.fraction.is_due() && !self.choosy && self.are_lacking()
     }
 
     /// The next connection's ticket. Without one it is a full handshake; if it should have resumed,
@@ -104,8 +104,8 @@ impl Tickets {
     pub fn turn(&mut self, rng: &mut fastrand::Rng) -> Result<Option<Ticket>, Failure> {
         self.forget_stale();
         let lacking = self.are_lacking();
-        let share = &mut self.resumption.share;
-        if !share.turn(share.is_due() && (!lacking || self.withheld)) {
+        let fraction = &mut self.resumption.fraction;
+        if !fraction.turn(fraction.is_due() && (!lacking || self.withheld)) {
             return Ok(None);
         }
         if self.pooled {
@@ -123,18 +123,18 @@ impl Tickets {
     }
 
     /// Notes that the server answered a ticket with a full handshake. Declines of reused tickets
-    /// come in one burst at the start, and making up for that would skew the window's share.
+    /// come in one burst at the start, and making up for that would skew the window's fraction.
     pub fn declined(&mut self, reused: bool) {
         (self.choosy, self.used, self.withheld) = (true, None, false);
         if !reused {
             self.pooled = true;
-            self.resumption.share.give_back();
+            self.resumption.fraction.give_back();
         }
     }
 
     /// Counts a connection that cannot resume, whatever is due.
     pub fn skip_turn(&mut self) {
-        self.resumption.share.turn(false);
+        self.resumption.fraction.turn(false);
     }
 
     pub fn keep(&mut self, ticket: Ticket) {

@@ -9,21 +9,22 @@ use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::sign::CertifiedKey;
 use rustls::{CertificateError, DigitallySignedStruct, Error, InvalidMessage, SignatureScheme};
+use support::algorithms::{Negotiated, Scheme};
 
 use super::checks::{self, Asked, Seen};
 use super::leaf::Leaves;
-use super::names::Signature;
+use super::names::{Chosen, Registered};
 use super::wire::{HANDSHAKE, RECORD_HEADER, Splitter, Unit};
 use super::{Client, exchange, keys, signatures};
 use crate::failure::{Cause, Failure};
-use crate::protocol::Progress;
+use crate::protocol::{Emit, Event, Handshake};
 
 /// rustls holds 64 KiB of an unfinished handshake message, with the framing of its records.
 pub const LONGEST_FLIGHT: u64 = 60_000;
 
 pub struct Verified {
     tls: ClientConnection,
-    judge: Arc<Judge>,
+    verifier: Arc<Verifier>,
     /// Present until the ServerHello has been checked.
     hello: Option<Splitter>,
 }
@@ -36,17 +37,17 @@ impl Verified {
         leaves: &Arc<Leaves>,
         out: &mut Vec<u8>,
     ) -> Result<Self, Failure> {
-        let judge = Arc::new(Judge {
+        let verifier = Arc::new(Verifier {
             asked,
             leaves: leaves.clone(),
             certificate_request: OnceLock::new(),
             scheme: OnceLock::new(),
             objection: OnceLock::new(),
         });
-        let tls = config(asked, judge.clone())
+        let tls = config(asked, verifier.clone())
             .and_then(|config| ClientConnection::new(Arc::new(config), name.clone()))
             .map_err(|error| Cause::Io.with(format!("rustls cannot start: {error}.")))?;
-        let mut verified = Self { tls, judge, hello: Some(Splitter::default()) };
+        let mut verified = Self { tls, verifier, hello: Some(Splitter::default()) };
         verified.flush(out);
         Ok(verified)
     }
@@ -55,35 +56,35 @@ impl Verified {
         &mut self,
         client: &mut Client,
         record: &mut [u8],
-        progress: &mut Progress,
+        handshake: &mut Handshake,
         out: &mut Vec<u8>,
+        emit: &mut impl Emit,
     ) -> Result<(), Failure> {
         self.check_hello(client, record)?;
         let mut unread: &[u8] = record;
         while !unread.is_empty() {
             let taken = self.tls.read_tls(&mut unread).map_err(|_| too_long())?;
             let outcome = self.tls.process_new_packets();
-            let signature = self.judge.scheme.get().copied();
-            let certificate_request = self.judge.certificate_request.get().is_some();
+            let signature = self.verifier.scheme.get().copied();
+            let certificate_request = self.verifier.certificate_request.get().is_some();
             let seen = Seen { signature, certificate_request, ..Seen::default() };
             client.seen.merge(seen, &client.asked);
             let closed = outcome.map_err(|error| self.explain(error))?.peer_has_closed();
 
-            if !progress.established && !self.tls.is_handshaking() {
-                progress.establish(self.flush(out));
-                self.send(progress.next_request(&client.workload), out);
+            if !handshake.established && !self.tls.is_handshaking() {
+                emit(handshake.establish(self.flush(out)))?;
             }
-            self.read_response(progress)?;
+            self.read_data(emit)?;
             if closed || taken == 0 {
-                return progress.server_closed();
+                return emit(Event::Closed);
             }
         }
         Ok(())
     }
 
-    pub fn send(&mut self, request: &[u8], out: &mut Vec<u8>) {
+    pub fn send(&mut self, data: &[u8], out: &mut Vec<u8>) {
         // rustls's buffer is empty and larger than any request, so it takes the whole.
-        let _ = self.tls.writer().write_all(request);
+        let _ = self.tls.writer().write_all(data);
         self.flush(out);
     }
 
@@ -106,10 +107,10 @@ impl Verified {
         Ok(())
     }
 
-    fn read_response(&mut self, progress: &mut Progress) -> Result<(), Failure> {
+    fn read_data(&mut self, emit: &mut impl Emit) -> Result<(), Failure> {
         let mut reader = self.tls.reader();
         while let Ok(chunk @ [_, ..]) = reader.fill_buf() {
-            progress.response.feed(chunk)?;
+            emit(Event::Data(chunk))?;
             let length = chunk.len();
             reader.consume(length);
         }
@@ -123,15 +124,15 @@ impl Verified {
     }
 
     fn explain(&self, error: Error) -> Failure {
-        if let Some(objection) = self.judge.objection.get() {
+        if let Some(objection) = self.verifier.objection.get() {
             return objection.clone();
         }
         match error {
-            Error::AlertReceived(alert) => checks::alert(alert.into(), &self.judge.asked),
+            Error::AlertReceived(alert) => checks::alert(alert.into(), &self.verifier.asked),
             // rustls has one error for a bad record and for a bad Finished, which alone follows
             // the signature in a handshake.
             Error::DecryptError
-                if self.judge.scheme.get().is_some() && self.tls.is_handshaking() =>
+                if self.verifier.scheme.get().is_some() && self.tls.is_handshaking() =>
             {
                 checks::bad_finished()
             }
@@ -145,17 +146,17 @@ impl Verified {
     }
 }
 
-fn config(asked: Asked, judge: Arc<Judge>) -> Result<ClientConfig, Error> {
+fn config(asked: Asked, verifier: Arc<Verifier>) -> Result<ClientConfig, Error> {
     // Deprecated for its lack of post-quantum algorithms, which come from this crate instead.
     #[allow(deprecated)]
     let mut provider =
         CryptoProvider { kx_groups: vec![exchange::real(asked.group)], ..ring::default_provider() };
-    provider.cipher_suites.retain(|suite| u16::from(suite.suite()) == asked.cipher.0);
+    provider.cipher_suites.retain(|suite| u16::from(suite.suite()) == asked.cipher.code_point());
     let mut config = ClientConfig::builder_with_provider(Arc::new(provider))
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .dangerous()
-        .with_custom_certificate_verifier(judge.clone())
-        .with_client_cert_resolver(judge);
+        .with_custom_certificate_verifier(verifier.clone())
+        .with_client_cert_resolver(verifier);
     config.resumption = Resumption::disabled();
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(config)
@@ -167,22 +168,22 @@ fn too_long() -> Failure {
 
 /// One connection's verifier. It validates no chain, has no certificate, and keeps what it saw.
 #[derive(Debug)]
-struct Judge {
+struct Verifier {
     asked: Asked,
     leaves: Arc<Leaves>,
     certificate_request: OnceLock<()>,
-    scheme: OnceLock<Signature>,
+    scheme: OnceLock<Chosen<Scheme>>,
     objection: OnceLock<Failure>,
 }
 
-impl Judge {
+impl Verifier {
     fn object(&self, failure: Failure) -> Error {
         self.objection.get_or_init(|| failure);
         CertificateError::ApplicationVerificationFailure.into()
     }
 }
 
-impl ResolvesClientCert for Judge {
+impl ResolvesClientCert for Verifier {
     fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
         self.certificate_request.get_or_init(|| ());
         None
@@ -193,7 +194,7 @@ impl ResolvesClientCert for Judge {
     }
 }
 
-impl ServerCertVerifier for Judge {
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
@@ -212,9 +213,11 @@ impl ServerCertVerifier for Judge {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let scheme = *self.scheme.get_or_init(|| Signature(signed.scheme.into()));
+        let scheme = *self.scheme.get_or_init(|| Scheme::chosen(signed.scheme.into()));
         checks::signature_scheme(scheme, &self.asked, &mut Seen::default())
-            .and_then(|()| signatures::verify(scheme, leaf, message, signed.signature()))
+            .and_then(|()| {
+                signatures::verify(self.asked.signature, leaf, message, signed.signature())
+            })
             .map(|()| HandshakeSignatureValid::assertion())
             .map_err(|failure| self.object(failure))
     }
@@ -229,6 +232,6 @@ impl ServerCertVerifier for Judge {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        vec![self.asked.signature.0.into()]
+        vec![self.asked.signature.code_point().into()]
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use base64::Engine;
 use serde_json::json;
-use tlsload::tls::names::{Cipher, Group, Signature};
+use support::algorithms::{Group, Scheme, Suite};
 
 use crate::support::{Server, Setup, run};
 
@@ -15,9 +15,9 @@ const NO_SAMPLE: &str = "--sample-every 4000000000 --seed 1";
 #[test]
 fn both_paths_complete_every_group_signature_and_cipher() {
     for (group, signature, cipher) in [
-        (Group::X25519, Signature::ECDSA_P256, Cipher::CHACHA20_POLY1305),
-        (Group::X25519_MLKEM768, Signature::FALCON512, Cipher::AES_256_GCM),
-        (Group::MLKEM768, Signature::MLDSA65, Cipher::AES_128_GCM),
+        (Group::X25519, Scheme::EcdsaP256, Suite::ChaCha20Poly1305),
+        (Group::X25519MlKem768, Scheme::Falcon512, Suite::Aes256Gcm),
+        (Group::MlKem768, Scheme::MlDsa65, Suite::Aes128Gcm),
     ] {
         let server = Server::tls(&Setup { group, cipher, ..Setup::signing(signature, u64::MAX) });
         let asked = format!("--group {group} --signature {signature} --cipher {cipher}");
@@ -36,7 +36,7 @@ fn both_paths_complete_every_group_signature_and_cipher() {
 
 #[test]
 fn the_first_connection_catches_a_wrong_signature_of_any_kind() {
-    for signature in [Signature::ECDSA_P256, Signature::MLDSA65, Signature::FALCON512] {
+    for signature in [Scheme::EcdsaP256, Scheme::MlDsa65, Scheme::Falcon512] {
         let server = Server::tls(&Setup::signing(signature, 0));
         let run = run(&server, &format!("--signature {signature} --count 3"));
         assert_eq!((run.status, run.count("/total/errors/bad-signature")), (1, 3), "{run}");
@@ -45,7 +45,7 @@ fn the_first_connection_catches_a_wrong_signature_of_any_kind() {
 
 #[test]
 fn the_sample_catches_signatures_that_go_wrong_later() {
-    let server = Server::tls(&Setup::signing(Signature::ECDSA_P256, 1));
+    let server = Server::tls(&Setup::signing(Scheme::EcdsaP256, 1));
     let run = run(&server, "--count 200 --sample-every 10 --seed 7");
     assert!((8..40).contains(&run.count("/total/errors/bad-signature")), "{run}");
     assert_eq!((run.status, run.count("/total/verified")), (1, 1));
@@ -100,9 +100,9 @@ fn a_given_certificate_is_the_only_one_accepted() {
 
 #[test]
 fn a_server_that_wants_something_else_is_named_with_what_was_asked() {
-    let group = Setup { group: Group::MLKEM768, ..Setup::default() };
-    let cipher = Setup { cipher: Cipher::AES_256_GCM, ..Setup::default() };
-    let signature = Setup::signing(Signature::FALCON512, u64::MAX);
+    let group = Setup { group: Group::MlKem768, ..Setup::default() };
+    let cipher = Setup { cipher: Suite::Aes256Gcm, ..Setup::default() };
+    let signature = Setup::signing(Scheme::Falcon512, u64::MAX);
     for (setup, cause, field, asked, seen) in [
         (group, "hello-retry", "group", "X25519", "MLKEM768"),
         (cipher, "wrong-cipher", "cipher", "TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384"),
@@ -146,7 +146,7 @@ fn a_server_hello_that_ignores_the_offer_is_counted_by_what_it_chose() {
 
 #[test]
 fn tickets_are_ignored_and_are_no_part_of_the_handshakes_bytes() {
-    let setup = Setup::signing(Signature::MLDSA65, u64::MAX);
+    let setup = Setup::signing(Scheme::MlDsa65, u64::MAX);
     let bytes = |tickets, sampling| {
         let server = Server::tls(&Setup { tickets, ..setup.clone() });
         let run = run(&server, &format!("--signature mldsa65 --count 3 {sampling}"));

@@ -143,7 +143,7 @@ fn turns(shared: &str, cells: &[(&Server, &str)]) -> Command {
 fn blocks_of_turns_end_with_nothing_in_flight_and_add_up_to_the_window() {
     for batching in ["", "--batch-wakeups"] {
         let hybrid =
-            Setup { group: tlsload::tls::names::Group::X25519_MLKEM768, ..Setup::default() };
+            Setup { group: support::algorithms::Group::X25519MlKem768, ..Setup::default() };
         let servers = [Server::tls(&Setup::default()), Server::tls(&hybrid)];
         let cells = [(&servers[0], "--connections 1"), (&servers[1], "--group X25519MLKEM768")];
         let shared = format!("--controlled --threads 2 --timeout 30s {batching}");

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use support::algorithms::{Group, Scheme};
 use tlsload::options::{self, Command, Options};
-use tlsload::tls::names::{Group, Signature};
 
 use crate::support::{Server, run};
 
@@ -42,27 +42,40 @@ fn values_are_read_as_people_write_them() {
     let line = "--target=[::1]:8443 --group x25519-mlkem768 --signature ML-DSA-65 --cpus 2,4-6 \
                 --duration 1.5 --warmup 250ms --timeout 2m";
     let options = parse(line).unwrap();
-    assert_eq!(options.tls.asked.group, Group::X25519_MLKEM768);
-    assert_eq!(options.tls.asked.signature, Signature::MLDSA65);
+    assert_eq!(options.tls.asked.group, Group::X25519MlKem768);
+    assert_eq!(options.tls.asked.signature, Scheme::MlDsa65);
     assert_eq!((&options.cpus[..], options.threads), (&[2, 4, 5, 6][..], 4));
     let times = [options.duration, options.warmup, options.timeout];
     assert_eq!(times, [1500, 250, 120_000].map(Duration::from_millis));
     assert_eq!(
-        options.tls.workload.request(0).0,
+        options.workload.request(0).0,
         b"GET / HTTP/1.1\r\nHost: [::1]:8443\r\nConnection: close\r\n\r\n"
     );
 }
 
 #[test]
+fn a_cell_starts_from_the_options_before_the_first_and_shares_their_seed() {
+    let line = "--turn 50ms --group MLKEM768 --allow-remote --source-addresses 127.0.0.2 \
+                --cell --target 127.0.0.1:1 --source-addresses 127.0.0.3 \
+                --cell --target 127.0.0.1:2 --target 192.0.2.1:3 --group X25519";
+    let Ok(Command::Load(cells)) = options::parse(line.split(' ').map(Into::into)) else {
+        panic!()
+    };
+    let own: Vec<_> = cells.iter().map(|it| (it.tls.asked.group, it.routes.len())).collect();
+    assert_eq!(own, [(Group::MlKem768, 2), (Group::X25519, 2)]);
+    assert_eq!(cells[0].seed, cells[1].seed);
+}
+
+#[test]
 fn a_mistake_is_named_with_its_remedy() {
     for (mistake, remedy) in [
-        ("--group secp256r1", "choose one of X25519, X25519MLKEM768, MLKEM768"),
+        ("--group secp256r1", "choose from X25519, X25519MLKEM768 or MLKEM768"),
         ("--target 127.0.0.1", "HOST:PORT"),
         ("--target 127.0.0.1:0", "HOST:PORT"),
         ("--connections 0", "from 1 to"),
         ("--duration NaN", "such as 500ms"),
         ("--duration -1s", "such as 500ms"),
-        ("--interval 0", "at least 1ms"),
+        ("--interval 0", "from 1ms"),
         ("--duration 100h", "raise --interval"),
         ("--rate inf", "connections a second"),
         ("--rate 10 --batch-wakeups", "leave one out"),
@@ -86,7 +99,7 @@ fn a_mistake_is_named_with_its_remedy() {
         ("--turn 50ms --cell", "put it after a --cell"),
         ("--turn 50ms --cell --threads 2", "before the first --cell"),
         ("--durration 1s", "--help"),
-        ("--seed", "missing argument"),
+        ("--seed", "a value is required"),
     ] {
         let message = parse(&format!("--target 127.0.0.1:1 {mistake}")).err().expect(mistake);
         assert!(message.contains(remedy) && !message.contains('\n'), "{mistake}: {message}");

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::Value;
-use tlsload::load::pace::{Arrivals, Naps, Spacing};
+use tlsload::load::pace::{Arrivals, Sleeps, Spacing};
 use tlsload::load::timeline::{NEVER, Timeline};
 
 use crate::support::{RESPONSE, Run, Server, Setup, run};
@@ -125,15 +125,15 @@ fn poisson_gaps_are_exponential_and_follow_the_seed() {
 }
 
 #[test]
-fn a_nap_is_shorter_than_the_servers_backlog_and_ends_before_the_window_does() {
+fn a_sleep_is_shorter_than_the_servers_backlog_and_ends_before_the_window_does() {
     const MS: u64 = 1_000_000;
-    let mut naps = Naps::default();
-    assert_eq!(naps.length_ns(100, 0, u64::MAX), None);
-    (1..50).for_each(|turn| naps.observe(turn * 20 * MS, turn * 20));
-    assert!((MS..6 * MS).contains(&naps.length_ns(6, 0, u64::MAX).unwrap()));
-    assert!(naps.length_ns(1000, 0, 4 * MS).unwrap() < 4 * MS);
-    assert_eq!(naps.length_ns(0, 0, u64::MAX), None);
-    assert_eq!(naps.length_ns(6, 3 * MS, u64::MAX), None, "the client itself took that long");
+    let mut sleeps = Sleeps::default();
+    assert_eq!(sleeps.length_ns(100, 0, u64::MAX), None);
+    (1..50).for_each(|turn| sleeps.observe(turn * 20 * MS, turn * 20));
+    assert!((MS..6 * MS).contains(&sleeps.length_ns(6, 0, u64::MAX).unwrap()));
+    assert!(sleeps.length_ns(1000, 0, 4 * MS).unwrap() < 4 * MS);
+    assert_eq!(sleeps.length_ns(0, 0, u64::MAX), None);
+    assert_eq!(sleeps.length_ns(6, 3 * MS, u64::MAX), None, "the client itself took that long");
 }
 
 #[test]

@@ -7,16 +7,19 @@ use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use rustls::{ServerConfig, ServerConnection};
+use support::algorithms::{Group, Scheme};
+use tlsload::conversation::{Conversation, Speaker};
 use tlsload::failure::{Cause, Failure};
+use tlsload::fraction::Fraction;
 use tlsload::http::{Response, Workload};
-use tlsload::protocol::{Progress, Protocol, Purpose};
-use tlsload::share::Share;
+use tlsload::protocol::{Protocol, Purpose};
 use tlsload::tls::checks::Asked;
 use tlsload::tls::leaf::Leaves;
-use tlsload::tls::names::{Group, Signature};
-use tlsload::tls::{Client, Resumption, Session, Settings};
+use tlsload::tls::{self, Resumption, Settings};
 
 use crate::support::{RESPONSE, Setup};
+
+type Client = Speaker<tls::Client>;
 
 const CHEAP: u32 = u32::MAX;
 const VERIFIED: u32 = 1;
@@ -29,36 +32,36 @@ fn client(setup: &Setup, sample_every: u32) -> Client {
 
 fn resuming_client(setup: &Setup, sample_every: u32, resumed: f64) -> Client {
     let settings = Settings {
-        asked: Asked { group: setup.group, signature: Signature::ECDSA_P256, cipher: setup.cipher },
+        asked: Asked { group: setup.group, signature: Scheme::EcdsaP256, cipher: setup.cipher },
         server_name: "localhost".try_into().unwrap(),
         leaves: Arc::new(Leaves::pinned(setup.leaf())),
         sample_every,
-        workload: Workload::new("localhost", "/"),
-        resumption: Resumption { share: Share::new(resumed), single_use: false },
+        resumption: Resumption { fraction: Fraction::new(resumed), single_use: false },
         servers: 1,
     };
-    let mut client = Client::new(settings, 1).unwrap();
+    let mut client = tls::Client::new(settings, 1).unwrap();
     client.start(WHOLE, &mut Vec::new()).unwrap();
-    client
+    Speaker {
+        protocol: client,
+        workload: Workload::new("localhost", "/"),
+        out: Vec::with_capacity(4096),
+    }
 }
 
 struct Exchange {
     server: ServerConnection,
-    session: Session,
-    progress: Progress,
-    out: Vec<u8>,
+    conversation: Conversation<tls::Client>,
 }
 
 impl Exchange {
     fn begin(client: &mut Client, config: &Arc<ServerConfig>) -> Self {
-        let mut out = Vec::new();
-        let (session, progress) = client.start(WHOLE, &mut out).unwrap();
-        Self { server: ServerConnection::new(config.clone()).unwrap(), session, progress, out }
+        let conversation = Conversation::start(WHOLE, client).unwrap();
+        Self { server: ServerConnection::new(config.clone()).unwrap(), conversation }
     }
 
     /// What the server sends once it has what the client has written.
-    fn answer(&mut self) -> Vec<u8> {
-        let (mut unread, mut answer) = (&self.out[..], Vec::new());
+    fn answer(&mut self, client: &mut Client) -> Vec<u8> {
+        let (mut unread, mut answer) = (&client.out[..], Vec::new());
         while !unread.is_empty() {
             self.server.read_tls(&mut unread).unwrap();
             if self.server.process_new_packets().is_err() {
@@ -69,7 +72,7 @@ impl Exchange {
             self.server.writer().write_all(RESPONSE).unwrap();
         }
         while self.server.write_tls(&mut answer).unwrap() > 0 {}
-        self.out.clear();
+        client.out.clear();
         answer
     }
 
@@ -83,7 +86,7 @@ impl Exchange {
         let mut rest = data;
         while !rest.is_empty() {
             let (piece, later) = rest.split_at_mut(rng.usize(1..=longest).min(rest.len()));
-            client.receive(&mut self.session, &mut self.progress, piece, &mut self.out)?;
+            self.conversation.receive(piece, client, || ())?;
             rest = later;
         }
         Ok(())
@@ -113,11 +116,11 @@ fn a_handshake_survives_any_cutting_into_records_and_reads() {
             for _ in 0..40 {
                 let mut exchange = Exchange::begin(&mut client, &config);
                 for _ in 0..2 {
-                    let mut answer = exchange.answer();
+                    let mut answer = exchange.answer(&mut client);
                     exchange.deliver(&mut client, &mut answer, &mut rng).unwrap();
                 }
-                assert!(exchange.progress.response.is_complete());
-                assert_eq!(exchange.progress.verified, sample_every == VERIFIED);
+                assert!(exchange.conversation.http.take_response().is_some());
+                assert_eq!(exchange.conversation.handshake.verified, sample_every == VERIFIED);
             }
         }
     }
@@ -130,7 +133,7 @@ fn damage_on_the_wire_never_panics_and_only_unprotected_bytes_can_be_lost() {
         let (mut client, config) = (client(&setup, sample_every), setup.config());
         for case in 0..cases {
             let mut exchange = Exchange::begin(&mut client, &config);
-            let honest = exchange.answer();
+            let honest = exchange.answer(&mut client);
             let mut flight = honest.clone();
             mutate(&mut flight, &mut rng);
             let hello_end = 5 + usize::from(honest[4]);
@@ -138,7 +141,10 @@ fn damage_on_the_wire_never_panics_and_only_unprotected_bytes_can_be_lost() {
             let protected = flight.get(5..hello_end) == Some(&honest[5..hello_end])
                 && flight.ends_with(&honest[hello_end + 6 + 5..]);
             let outcome = exchange.deliver(&mut client, &mut flight, &mut rng);
-            assert!(protected || outcome.is_err() || !exchange.progress.established, "case {case}");
+            assert!(
+                protected || outcome.is_err() || !exchange.conversation.handshake.established,
+                "case {case}"
+            );
         }
     }
 }
@@ -152,9 +158,12 @@ fn damage_inside_the_encryption_never_panics_and_never_completes() {
         let (mut client, config) = (client(&setup, sample_every), setup.config());
         for case in 0..cases {
             let mut exchange = Exchange::begin(&mut client, &config);
-            let mut flight = exchange.answer();
+            let mut flight = exchange.answer(&mut client);
             let outcome = exchange.deliver(&mut client, &mut flight, &mut rng);
-            assert!(outcome.is_err() || !exchange.progress.established, "case {case}");
+            assert!(
+                outcome.is_err() || !exchange.conversation.handshake.established,
+                "case {case}"
+            );
         }
     }
 }
@@ -175,14 +184,17 @@ fn a_damaged_ticket_never_panics_and_never_passes_a_full_handshake_off_as_resume
         for _ in 0..2 {
             let mut exchange = Exchange::begin(&mut client, &config);
             let outcome = (0..2).try_for_each(|_| {
-                let mut answer = exchange.answer();
+                let mut answer = exchange.answer(&mut client);
                 exchange.deliver(&mut client, &mut answer, &mut rng)
             });
-            failed += u32::from(outcome.is_err() || exchange.progress.declined);
-            if exchange.progress.established {
+            failed += u32::from(outcome.is_err() || exchange.conversation.handshake.declined);
+            if exchange.conversation.handshake.established {
                 let kind = exchange.server.handshake_kind().unwrap();
-                assert_eq!(exchange.progress.resumed, kind == rustls::HandshakeKind::Resumed);
-                resumed += u32::from(exchange.progress.resumed);
+                assert_eq!(
+                    exchange.conversation.handshake.resumed,
+                    kind == rustls::HandshakeKind::Resumed
+                );
+                resumed += u32::from(exchange.conversation.handshake.resumed);
             }
         }
     }
@@ -237,9 +249,11 @@ fn an_endless_head_is_refused_instead_of_kept() {
 
 #[test]
 fn both_paths_send_the_same_hello_but_for_its_random_parts() {
-    let setup = Setup { group: Group::X25519_MLKEM768, ..Setup::default() };
+    let setup = Setup { group: Group::X25519MlKem768, ..Setup::default() };
     let fixed_parts = |sample_every| {
-        let hello = Exchange::begin(&mut client(&setup, sample_every), &setup.config()).out;
+        let mut client = client(&setup, sample_every);
+        Exchange::begin(&mut client, &setup.config());
+        let hello = client.out;
         let mut parts = vec![hello[..11].to_vec(), hello[76..84].to_vec()];
         let mut rest = &hello[84..];
         while let [_, kind, high, low, ..] = *rest {
@@ -257,22 +271,20 @@ fn both_paths_send_the_same_hello_but_for_its_random_parts() {
 
 #[test]
 fn the_cheap_path_allocates_nothing() {
-    let setup = Setup { group: Group::X25519_MLKEM768, ..Setup::default() };
+    let setup = Setup { group: Group::X25519MlKem768, ..Setup::default() };
     let allocations = |sample_every| {
         let mut client = client(&setup, sample_every);
-        let (server, mut out) =
-            (ServerConnection::new(setup.config()).unwrap(), Vec::with_capacity(4096));
+        let server = ServerConnection::new(setup.config()).unwrap();
         ALLOCATIONS.set(0);
-        let (session, progress) = client.start(WHOLE, &mut out).unwrap();
-        let mut exchange = Exchange { server, session, progress, out };
+        let conversation = Conversation::start(WHOLE, &mut client).unwrap();
+        let mut exchange = Exchange { server, conversation };
         for _ in 0..2 {
             let ours = ALLOCATIONS.get();
-            let mut answer = exchange.answer();
+            let mut answer = exchange.answer(&mut client);
             ALLOCATIONS.set(ours);
-            let Exchange { session, progress, out, .. } = &mut exchange;
-            client.receive(session, progress, &mut answer, out).unwrap();
+            exchange.conversation.receive(&mut answer, &mut client, || ()).unwrap();
         }
-        assert!(exchange.progress.response.is_complete());
+        assert!(exchange.conversation.http.take_response().is_some());
         ALLOCATIONS.get()
     };
     assert_eq!(allocations(CHEAP), 0);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use rustls::HandshakeKind;
-use tlsload::share::Share;
-use tlsload::tls::names::{Cipher, Group, Signature};
+use support::algorithms::{Group, Scheme, Suite};
+use tlsload::fraction::Fraction;
 
 use crate::support::{RESPONSE, Server, Setup, run};
 
@@ -29,7 +29,7 @@ fn counting(setup: &Setup) -> (Server, impl Fn() -> u64 + use<>) {
 #[test]
 fn a_share_is_never_more_than_one_turn_behind() {
     for percent in 0..=100 {
-        let (mut share, mut picked) = (Share::new(f64::from(percent) / 100.0), 0);
+        let (mut share, mut picked) = (Fraction::new(f64::from(percent) / 100.0), 0);
         for turns in 1..=1000 {
             picked += u32::from(share.turn(share.is_due()));
             assert_eq!(picked, turns * percent / 100);
@@ -40,9 +40,9 @@ fn a_share_is_never_more_than_one_turn_behind() {
 #[test]
 fn the_share_is_exact_with_every_group_and_cipher_and_with_real_keys() {
     for (group, cipher) in [
-        (Group::X25519, Cipher::CHACHA20_POLY1305),
-        (Group::X25519_MLKEM768, Cipher::AES_256_GCM),
-        (Group::MLKEM768, Cipher::AES_128_GCM),
+        (Group::X25519, Suite::ChaCha20Poly1305),
+        (Group::X25519MlKem768, Suite::Aes256Gcm),
+        (Group::MlKem768, Suite::Aes128Gcm),
     ] {
         for (sampling, verified) in
             [("--sample-every 4000000000 --seed 1", 1), ("--verify all", 20)]
@@ -115,8 +115,7 @@ fn a_server_that_takes_none_of_its_tickets_fails_the_run() {
 
 #[test]
 fn full_and_resumed_handshakes_have_their_bytes_and_latency_apart() {
-    let setup =
-        Setup { tickets: 1, stateless: true, ..Setup::signing(Signature::MLDSA65, u64::MAX) };
+    let setup = Setup { tickets: 1, stateless: true, ..Setup::signing(Scheme::MlDsa65, u64::MAX) };
     let server = Server::tls(&setup);
     let plain = run(&server, "--signature mldsa65 --count 1");
     let mixed = run(&server, "--signature mldsa65 --count 10 --resumed 0.7");
@@ -153,7 +152,7 @@ fn a_ticket_near_the_end_of_its_lifetime_is_not_offered() {
 
 #[test]
 fn signatures_are_still_verified_in_a_run_that_resumes() {
-    for signature in [Signature::ECDSA_P256, Signature::MLDSA65] {
+    for signature in [Scheme::EcdsaP256, Scheme::MlDsa65] {
         let setup = Setup { tickets: 1, stateless: true, ..Setup::signing(signature, 2) };
         let asked = format!("--signature {signature} --verify all");
         let run = run(&Server::tls(&setup), &format!("{asked} --resumed 0.5 --count 10"));

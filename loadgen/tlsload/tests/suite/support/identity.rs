@@ -12,12 +12,12 @@ use ring::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, KeyPair};
 use rustls::pki_types::{CertificateDer, alg_id};
 use rustls::sign::{CertifiedKey, Signer, SigningKey};
 use rustls::{Error, SignatureAlgorithm, SignatureScheme};
-use tlsload::tls::names::Signature;
+use support::algorithms::{Negotiated, Scheme};
 
 type Sign = Arc<dyn Fn(&[u8]) -> Vec<u8> + Send + Sync>;
 
 /// A leaf and one more certificate. After `honest` signatures the key signs other messages.
-pub fn identity(scheme: Signature, honest: u64) -> CertifiedKey {
+pub fn identity(scheme: Scheme, honest: u64) -> CertifiedKey {
     let (algorithm, public, sign) = generate(scheme);
     let signed = AtomicU64::new(0);
     let sign = move |message: &[u8]| match signed.fetch_add(1, SeqCst) < honest {
@@ -25,17 +25,20 @@ pub fn identity(scheme: Signature, honest: u64) -> CertifiedKey {
         false => sign(b"another transcript"),
     };
     let chain = vec![certificate(&algorithm, &public), certificate(&algorithm, b"intermediate")];
-    CertifiedKey::new(chain, Arc::new(Key { scheme: scheme.0.into(), sign: Arc::new(sign) }))
+    CertifiedKey::new(
+        chain,
+        Arc::new(Key { scheme: scheme.code_point().into(), sign: Arc::new(sign) }),
+    )
 }
 
-fn generate(scheme: Signature) -> (Vec<u8>, Vec<u8>, Sign) {
+fn generate(scheme: Scheme) -> (Vec<u8>, Vec<u8>, Sign) {
     match scheme {
-        Signature::MLDSA65 => {
+        Scheme::MlDsa65 => {
             let (public, secret) = fips204::ml_dsa_65::try_keygen().unwrap();
             let sign = move |message: &[u8]| secret.try_sign(message, b"").unwrap().to_vec();
             (alg_id::ML_DSA_65.to_vec(), public.into_bytes().to_vec(), Arc::new(sign))
         }
-        Signature::FALCON512 => {
+        Scheme::Falcon512 => {
             let (public, secret) = falcon512::keypair();
             let sign = move |it: &[u8]| falcon512::detached_sign(it, &secret).as_bytes().to_vec();
             (der(6, &[&[0x2b, 0xce, 0x0f, 3, 11]]), public.as_bytes().to_vec(), Arc::new(sign))

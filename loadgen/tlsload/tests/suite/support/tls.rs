@@ -13,7 +13,7 @@ use rustls::crypto::{
 };
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ConnectionTrafficSecrets, ContentType, Error, ServerConfig, Tls13CipherSuite};
-use tlsload::tls::names::{Cipher, Group, Signature};
+use support::algorithms::{Group, Negotiated, Scheme, Suite};
 
 use super::identity::identity;
 
@@ -25,7 +25,7 @@ pub type Tamper = Arc<dyn Fn(&mut Vec<u8>) + Send + Sync>;
 #[derive(Clone)]
 pub struct Setup {
     pub group: Group,
-    pub cipher: Cipher,
+    pub cipher: Suite,
     pub identity: Arc<CertifiedKey>,
     pub tamper: Tamper,
     pub largest_record: Option<usize>,
@@ -38,16 +38,16 @@ pub struct Setup {
 
 impl Default for Setup {
     fn default() -> Self {
-        Self::signing(Signature::ECDSA_P256, u64::MAX)
+        Self::signing(Scheme::EcdsaP256, u64::MAX)
     }
 }
 
 impl Setup {
     /// A server whose signatures are wrong after the first `honest`.
-    pub fn signing(scheme: Signature, honest: u64) -> Self {
+    pub fn signing(scheme: Scheme, honest: u64) -> Self {
         Self {
             group: Group::X25519,
-            cipher: Cipher::AES_128_GCM,
+            cipher: Suite::Aes128Gcm,
             identity: Arc::new(identity(scheme, honest)),
             tamper: Arc::new(|_| {}),
             largest_record: None,
@@ -68,7 +68,8 @@ impl Setup {
             Group::X25519 => vec![ring::kx_group::X25519],
             group => vec![Box::leak(Box::new(Kem(group)))],
         };
-        let wanted = |suite: &&Tls13CipherSuite| u16::from(suite.common.suite) == self.cipher.0;
+        let wanted =
+            |suite: &&Tls13CipherSuite| u16::from(suite.common.suite) == self.cipher.code_point();
         let suite = provider.cipher_suites.iter().filter_map(|it| it.tls13()).find(wanted).unwrap();
         let aead_alg =
             Box::leak(Box::new(Tampering(suite.aead_alg, self.tamper.clone(), self.padding)));
@@ -103,7 +104,7 @@ impl SupportedKxGroup for Kem {
         let (key, point) = share.split_first_chunk().unwrap();
         let (secret, reply) = EncapsKey::try_from_bytes(*key).unwrap().try_encaps().unwrap();
         let (mut secret, mut reply) = (secret.into_bytes().to_vec(), reply.into_bytes().to_vec());
-        if self.0 == Group::X25519_MLKEM768 {
+        if self.0 == Group::X25519MlKem768 {
             let classical = ring::kx_group::X25519.start_and_complete(point)?;
             secret.extend(classical.secret.secret_bytes());
             reply.extend(classical.pub_key);
@@ -112,7 +113,7 @@ impl SupportedKxGroup for Kem {
     }
 
     fn name(&self) -> rustls::NamedGroup {
-        self.0.0.into()
+        self.0.code_point().into()
     }
 }
 

@@ -1,4 +1,4 @@
-//! The HTTP/1.1 workload: a connection's requests, and a reader that finds the end of each response.
+//! Finding the end of an HTTP/1.1 response.
 
 use std::mem::MaybeUninit;
 
@@ -7,37 +7,6 @@ use crate::failure::{Cause, Failure};
 const LONGEST_HEAD: usize = 256 * 1024;
 /// A head with more is parsed again, on the heap.
 const USUAL_HEADERS: usize = 100;
-
-/// What each connection asks for, one request at a time.
-#[derive(Clone, Debug)]
-pub struct Workload {
-    pub requests: u32,
-    /// The size that each body must have.
-    pub response_bytes: Option<u64>,
-    keep_alive: Vec<u8>,
-    last: Vec<u8>,
-}
-
-impl Workload {
-    /// One request, for a body of any size.
-    pub fn new(host: &str, path: &str) -> Self {
-        let request = |more| format!("GET {path} HTTP/1.1\r\nHost: {host}\r\n{more}\r\n").into();
-        Self {
-            requests: 1,
-            response_bytes: None,
-            keep_alive: request(""),
-            last: request("Connection: close\r\n"),
-        }
-    }
-
-    /// A request that `later` others will follow, and the reader of its response.
-    pub fn request(&self, later: u32) -> (&[u8], Response) {
-        let followed = later > 0;
-        let response =
-            Response { expected_bytes: self.response_bytes, followed, ..Response::default() };
-        (if followed { &self.keep_alive } else { &self.last }, response)
-    }
-}
 
 /// Reads one response, keeping none of its body.
 #[derive(Default)]
@@ -75,6 +44,10 @@ enum State {
 }
 
 impl Response {
+    pub fn new(expected_bytes: Option<u64>, followed: bool) -> Self {
+        Self { expected_bytes, followed, ..Self::default() }
+    }
+
     /// A response that is `length` bytes of anything.
     pub fn opaque(length: u64) -> Self {
         Self { state: State::Body { left: length }, ..Self::default() }

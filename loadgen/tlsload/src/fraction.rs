@@ -1,16 +1,16 @@
-//! Picking a share of a sequence by counting, so that it is met exactly and spread evenly.
+//! Picking a fraction of a sequence by counting, so that it is met exactly and spread evenly.
 
 const WHOLE: i64 = 1_000_000_000;
 
-/// After any number of turns, those picked are that number times the share, rounded down, unless
+/// After any number of turns, those picked are that number times the fraction, rounded down, unless
 /// some were due and not taken. Those stay due.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Share {
+pub struct Fraction {
     step: i64,
     credit: i64,
 }
 
-impl Share {
+impl Fraction {
     /// `fraction` is from 0 to 1, and counts to nine decimals.
     pub fn new(fraction: f64) -> Self {
         Self { step: (fraction * WHOLE as f64).round() as i64, credit: 0 }
