@@ -175,6 +175,17 @@ class Study(_Factors):
         Annotated[Share, Field(gt=0)] | None,
         _any("Repeat until a cell's interval is this narrow.", "--precision", "5%"),
     ] = None
+    ratio_precision: Annotated[
+        Share,
+        _any(
+            "Measure on until ratios of CPU time are this narrow; 0 for no further.",
+            chosen="2%; 0 where repeats is given",
+        ),
+    ] = 0.02
+    turns: Annotated[
+        bool,
+        _load("Compared cells also take the load in short turns, which sharpens their ratios."),
+    ] = True
     time_budget_s: Annotated[
         Seconds, Field(gt=0), _any("The run's length at which precision stops asking for more.")
     ] = 600.0

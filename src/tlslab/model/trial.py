@@ -30,7 +30,7 @@ def _known_limit(name: str) -> str:
 
 #: A closed list, so that it may be published.
 LimitedBy = Annotated[str, AfterValidator(_known_limit)]
-Purpose = Literal["preflight", "calibration", "measurement"]
+Purpose = Literal["preflight", "calibration", "measurement", "turns"]
 
 #: From best to worst.
 STATUSES: tuple[Status, ...] = (
@@ -82,6 +82,8 @@ class Load(BaseModel):
     offered_per_s: float | None = None
     #: Set where the study's `duration` would not have held enough connections.
     window_s: float | None = None
+    #: The generator batched its wake-ups, which on loopback also spares the server.
+    batched: bool = False
     #: "handshake" leaves out the client's cryptography, "full-handshake" holds it, and
     #: "request" leaves out the handshake itself.
     latency_covers: Literal["handshake", "full-handshake", "request"] | None = None
