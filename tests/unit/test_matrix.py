@@ -131,3 +131,24 @@ def test_the_recorded_command_asks_for_the_same_study(settings, monkeypatch):
     result = CliRunner().invoke(app, [*shlex.split(command_for(study))[1:], "--dry-run"])
     assert result.exit_code == 0, result.exception
     assert asked[0].study.model_dump() == study.model_dump()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("# a", "# b"), (None, "# b"), ("# a", None), (None,) * 2]
+)
+def test_a_baseline_adds_one_cell_with_its_own_template_to_each_plain_cell(tmp_path, old, new):
+    (folder := tmp_path / "baseline").mkdir()
+    (tmp_path / "new.j2").write_text(new or "")
+    if old:
+        (folder / "haproxy.j2").write_text(old)
+    own = {"scenarios": "rsa2k", "templates": {"haproxy": tmp_path / "new.j2"} if new else None}
+    setup, cells = planned(**own, stacks="abcd,default", baseline_templates=folder)
+    assert [setup.template(cell) for cell in cells] == [old, new]
+    assert cells[1].id == planned(**own)[1][0].id
+
+
+def test_a_baseline_needs_two_stacks_and_its_folder(tmp_path):
+    with pytest.raises(InputError, match="--stack OLD --stack NEW"):
+        planned(baseline_templates=tmp_path)
+    with pytest.raises(InputError, match="is no folder"):
+        planned(stacks="abcd,default", baseline_templates=tmp_path / "gone")

@@ -4,7 +4,12 @@ import shlex
 from collections.abc import Iterable, Sequence
 
 from tlslab.analysis.factors import factor_of
-from tlslab.analysis.ratios.conditions import between_runs, between_stacks, between_templates
+from tlslab.analysis.ratios.conditions import (
+    between_runs,
+    between_stacks,
+    between_templates,
+    from_baseline,
+)
 from tlslab.comparing.history import RUNS_NEEDED, Drift, drift_of, timelines
 from tlslab.comparing.pairs import match, plan, side_of
 from tlslab.comparing.result import (
@@ -25,7 +30,7 @@ from tlslab.model.notes import (
     SYNTHETIC,
 )
 from tlslab.model.quantities import FactorValue
-from tlslab.model.run import RunInfo
+from tlslab.model.run import BASELINE_SIDE, RunInfo
 
 DEFAULT_THRESHOLD = 0.05
 
@@ -90,6 +95,8 @@ def compare_within(
         comparison.factor = "stack"
         if old in run.info.stacks and new in run.info.stacks:
             comparison.differences = between_stacks(run.info.stacks[old], run.info.stacks[new])
+        if old == BASELINE_SIDE:
+            comparison.differences += from_baseline(run.info)
     elif templates or len(numbers) > 1:
         first, second = map(int, _choose(run, "template", list(map(str, numbers)), templates))
         # A server with fewer templates takes no part.

@@ -2,14 +2,62 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from tlslab.model.cell import Cell
 from tlslab.model.scenario import Scenario
 from tlslab.model.stack import Artifact, Manifest
 from tlslab.model.trial import FORMAT
+
+#: The `stack` factor of a baseline's cells. The other side's are those of a run without one.
+BASELINE_SIDE = "baseline"
+
+_Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{12,64}$")]
+NightVerdict = Literal["first", "passed", "inconclusive", "regression", "failed", "unjudged"]
+
+
+def template_key(server: str, number: int = 1, stack: str = "") -> str:
+    """Where `RunInfo.templates` has the template of a cell with those factors."""
+    key = server if number == 1 else f"{server}.{number}"
+    return f"{key}.{stack}" if stack == BASELINE_SIDE else key
+
+
+class Side(BaseModel):
+    """A stack and its templates, by their digests."""
+
+    #: Null for a study that cannot be one side of a run: of a target, or of several stacks.
+    stack: _Digest | None
+    templates: _Digest
+
+
+class Baseline(BaseModel):
+    side: Side
+    #: The `Night.id` of the night that was accepted.
+    night: _Digest
+    #: Stands for each cell that it measured.
+    cells: list[_Digest]
+
+
+class Night(BaseModel):
+    """What `tlslab gate` made of a run. It is published, so it can hold no free text."""
+
+    id: _Digest
+    #: Stands for the study's name. Each has a baseline of its own.
+    gate: _Digest
+    side: Side
+    verdict: NightVerdict
+    #: The one that holds from this night on.
+    baseline: Baseline | None
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.baseline is not None and self.baseline.night == self.id
+
+    @property
+    def is_red(self) -> bool:
+        return self.verdict in ("regression", "failed", "unjudged") and not self.is_accepted
 
 
 class Nic(BaseModel):
@@ -89,3 +137,4 @@ class RunInfo(BaseModel):
     outside: dict[str, Artifact] = {}
     #: Sentences that qualify the whole run, such as which evidence a `--target` run lacks.
     caveats: list[str] = []
+    night: Night | None = None

@@ -142,6 +142,13 @@ class Study(_Factors):
             of_our_server=True,
         ),
     ] = {}
+    baseline_templates: Annotated[
+        RelativePath | None,
+        _any(
+            "Makes the first of two stacks a baseline, with this folder's SERVER.j2 as templates.",
+            of_our_server=True,
+        ),
+    ] = None
     path: Annotated[
         RequestPath | None,
         _load("What is requested.", "--path", "/health", chosen="the scenario's, or /"),
@@ -292,6 +299,8 @@ class Study(_Factors):
             raise ValueError('the rate "highest" needs an objective. Add max_p99 = "20ms".')
         if len(set(self.backends or ()) - {NO_BACKEND, BUILT_IN}) > 1:
             raise ValueError("a study has one service of yours. Make a study for each.")
+        if self.baseline_templates and len(self.stacks) != 2:
+            raise ValueError("a baseline is the first of two stacks. Add --stack OLD --stack NEW.")
         self._check_primitives()
         self._check_target()
         measured = {Catalogue().server(server).name for server in self.servers}

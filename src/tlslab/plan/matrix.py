@@ -14,6 +14,7 @@ from tlslab.model.factors import FACTORS, UNKNOWN
 from tlslab.model.kinds import HANDSHAKE, PRIMITIVE
 from tlslab.model.names import fold
 from tlslab.model.quantities import ALL_CORES, FactorValue
+from tlslab.model.run import BASELINE_SIDE
 from tlslab.model.scenario import Scenario
 from tlslab.model.study import MAX_TRIALS, Study
 
@@ -59,6 +60,8 @@ def matrix(
 
 def stack_keys(study: Study) -> list[str]:
     """The `stack` factor of each of the study's stacks. Paths stay out of cells and reports."""
+    if study.baseline_templates:
+        return [BASELINE_SIDE, "default"]
     return ["default", *(f"stack-{number}" for number in range(2, len(study.stacks) + 1))]
 
 

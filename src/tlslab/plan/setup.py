@@ -1,6 +1,6 @@
 """A study with every file that it names read, and what each of its cells runs with."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ from tlslab.model.kinds import PRIMITIVE
 from tlslab.model.names import fold, pick
 from tlslab.model.programs import GeneratorDefinition, ProgramDefinition, ServerDefinition
 from tlslab.model.quantities import FactorValue
-from tlslab.model.run import RunInfo
+from tlslab.model.run import BASELINE_SIDE, RunInfo, template_key
 from tlslab.model.scenario import Scenario
 from tlslab.model.study import Study
 from tlslab.plan.matrix import able_engine, matrix
@@ -65,12 +65,8 @@ class Setup:
             engines.setdefault(name, engines.get(name) or catalogue.engine(name))
         for name in [engine.companion for engine in engines.values() if engine.companion]:
             engines.setdefault(name, engines.get(name) or catalogue.engine(name))
-        paths = {
-            template_key(server, number): path
-            for server, own in study.templates.items()
-            for number, path in enumerate(own, 1)
-        }
-        templates = {key: read_text(path) for key, path in paths.items()}
+        paths = _template_paths(study, servers)
+        templates = {template_key(*place): read_text(path) for place, path in paths.items()}
         adapters = {name: load_server(server) for name, server in servers.items()}
         options = {k: v for engine in engines.values() for k, v in engine.settled({}).items()}
         scenario = next(iter((scenarios or catalogue.scenarios).values()))
@@ -78,10 +74,9 @@ class Setup:
         for adapter in adapters.values():
             if adapter.config and not adapter.definition.is_shipped:
                 adapter.config_text(example)
-        for name, own in study.templates.items():
-            adapter = adapters.get(name) or load_server(catalogue.server(name))
-            for number, path in enumerate(own, 1):
-                adapter.config_text(example, templates[template_key(name, number)], str(path))
+        for place, path in paths.items():
+            adapter = adapters.get(place[0]) or load_server(catalogue.server(place[0]))
+            adapter.config_text(example, templates[template_key(*place)], str(path))
         loaded = {name: load_generator(generator) for name, generator in generators.items()}
         return cls(study, scenarios, engines, templates, adapters, loaded)
 
@@ -155,7 +150,8 @@ class Setup:
         return [one.definition for one in (self.server(cell), self.generator(cell)) if one]
 
     def template(self, cell: Cell) -> str | None:
-        return self.templates.get(template_key(cell.text("server"), int(cell["template"])))
+        key = template_key(cell.text("server"), int(cell["template"]), cell.text("stack"))
+        return self.templates.get(key)
 
     def algorithms(self, cell: Cell) -> tuple[str, ...]:
         if cell.kind == PRIMITIVE:
@@ -199,8 +195,25 @@ class Setup:
         return matrix(self.study, self.scenarios.values(), available_cores)
 
 
-def template_key(server: str, number: int) -> str:
-    return server if number == 1 else f"{server}.{number}"
+def _template_paths(study: Study, servers: Iterable[str]) -> dict[tuple[str, int, str], Path]:
+    """By what `template_key` takes."""
+    paths = {
+        (server, number, ""): path
+        for server, own in study.templates.items()
+        for number, path in enumerate(own, 1)
+    }
+    if not (folder := study.baseline_templates):
+        return paths
+    if not folder.is_dir():
+        raise InputError(
+            f"baseline_templates: {folder} is no folder. Name one that holds the baseline's "
+            "SERVER.j2, or an empty one for tlslab's own configs."
+        )
+    for server in servers:
+        for number in range(1, len(study.templates.get(server, [None])) + 1):
+            if (path := folder / f"{template_key(server, number)}.j2").exists():
+                paths[server, number, BASELINE_SIDE] = path
+    return paths
 
 
 def recipe_folders(setup: Setup) -> list[Path]:

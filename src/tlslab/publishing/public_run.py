@@ -78,7 +78,7 @@ def _info(info: RunInfo, names: Names) -> RunInfo:
     study = public_study(info, names)
     caveats = {_OF_A_TARGET: "target" in study, _OF_AN_IMPORT: info.origin == "imported"}
     return RunInfo(
-        **_fields(info, "format", "seed", "title"),
+        **_fields(info, "format", "seed", "title", "night"),
         id=names.run,
         started_at=among(info.started_at, words.TIME) or UNKNOWN,
         tlslab_version=version(info.tlslab_version),
@@ -205,7 +205,7 @@ def _host(host: HostFacts) -> HostFacts:
 
 
 def _trial(trial: Trial, names: Names) -> Trial:
-    load = ("mode", "connections", "offered_per_s", "window_s", "latency_covers")
+    load = ("mode", "connections", "offered_per_s", "window_s", "latency_covers", "batched")
     return Trial(
         **_fields(trial, "format", "number", "step", "purpose", "round", "elapsed_s"),
         **_fields(trial, "status", "cause", "limited_by"),

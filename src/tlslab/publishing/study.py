@@ -8,7 +8,7 @@ from typing import Any
 from tlslab.model.command import command_for
 from tlslab.model.factors import BUILT_IN, NO_BACKEND, UNKNOWN
 from tlslab.model.names import Shape
-from tlslab.model.run import RunInfo
+from tlslab.model.run import BASELINE_SIDE, RunInfo
 from tlslab.model.study import KEYS, Study
 from tlslab.publishing import words
 from tlslab.publishing.names import Names
@@ -41,6 +41,7 @@ def public_study(info: RunInfo, names: Names) -> dict[str, Any]:
         "target": given.get("target") and _host(given["target"], names, ":443"),
         "server_name": given.get("server_name") and _host(given["server_name"], names),
         "templates": _templates(info),
+        "baseline_templates": given.get("baseline_templates") and "baseline-templates",
         "lab": _LAB if given.get("lab") or info.load_hosts else None,
     }
     for key, declared in KEYS.items():
@@ -56,6 +57,8 @@ def public_command(study: dict[str, Any], seed: int) -> str:
     settings: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in study.items()}
     templates = settings.pop("templates", {})
     settings["lab"] = Path(_LAB) if "lab" in study else None
+    if "baseline_templates" in study:
+        settings["baseline_templates"] = Path(study["baseline_templates"])
     settings["options"] = {
         engine: {name: tuple(values) for name, values in options.items()}
         for engine, options in study.get("options", {}).items()
@@ -116,12 +119,13 @@ def template_servers(info: RunInfo) -> dict[str, str]:
         key: server
         for server in (*SHIPPED.servers, *info.servers)
         for key in info.templates
-        if key in Shape(rf"{re.escape(server)}(\.\d+)?")
+        if key in Shape(rf"{re.escape(server)}(\.\d+)?(\.{BASELINE_SIDE})?")
     }
 
 
 def _templates(info: RunInfo) -> dict[str, list[str]]:
     files: dict[str, list[str]] = {}
     for key, server in template_servers(info).items():
-        files.setdefault(server, []).append(f"my-{key}.j2")
+        if not key.endswith(f".{BASELINE_SIDE}"):
+            files.setdefault(server, []).append(f"my-{key}.j2")
     return files

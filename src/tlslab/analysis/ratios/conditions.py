@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from tlslab.analysis.stacks import versioned
 from tlslab.model.factors import SERVICE
-from tlslab.model.run import HostFacts, RunInfo
+from tlslab.model.run import BASELINE_SIDE, HostFacts, RunInfo
 from tlslab.model.stack import Artifact, Manifest
 
 #: The settings that change a cell's figures without changing its factors.
@@ -76,6 +76,16 @@ def between_templates(info: RunInfo, servers: list[str], old: int, new: int) -> 
         }
 
     return _differing(digests(old), digests(new))
+
+
+def from_baseline(info: RunInfo) -> list[Difference]:
+    """The templates of a run's baseline against those of its other side."""
+    old: dict[str, str] = {}
+    new: dict[str, str] = {}
+    for key, text in info.templates.items():
+        name = key.removesuffix(f".{BASELINE_SIDE}")
+        (new if name == key else old)[f"{name} template"] = template_digest(text)
+    return _differing(old, new)
 
 
 def template_digest(text: str) -> str:

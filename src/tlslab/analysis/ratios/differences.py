@@ -7,7 +7,7 @@ from tlslab.analysis.merge import in_run
 from tlslab.analysis.ratios.conditions import template_digest
 from tlslab.analysis.results import Result
 from tlslab.model.cell import OPTION, Cell
-from tlslab.model.run import RunInfo
+from tlslab.model.run import RunInfo, template_key
 from tlslab.model.summary import Difference
 
 _BUILD, _CONFIG = "the server's build", "the server's config"
@@ -19,7 +19,7 @@ def conditions_of(cell: Cell, info: RunInfo) -> dict[str, str]:
         return {}
     run, server = cell.factors.get("run"), cell.text("server")
     programs = info.engines.get(str(cell.factors.get("engine")), {}).get("programs") or {}
-    nth = server if cell["template"] == 1 else f"{server}.{cell['template']}"
+    nth = template_key(server, int(cell["template"]), cell.text("stack").partition(" of ")[0])
     template = info.templates.get(in_run(run, nth))
     conditions = {
         _BUILD: programs.get(server, server),
