@@ -1,5 +1,6 @@
 """tlsload, driven over its line protocol."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ from tlslab import (
     NO_CLIENT_CERTIFICATE,
     Count,
     Counted,
-    Generator,
+    GeneratorError,
     Histogram,
     Invocation,
     Job,
@@ -22,6 +23,7 @@ from tlslab import (
     Process,
     Scenario,
     Steady,
+    TurnTaker,
     Window,
     await_event,
     cpu_list,
@@ -39,8 +41,20 @@ _Bytes = Annotated[int, Field(ge=0, lt=2**64)]
 _Sizes = dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)] | None]
 
 
-class Tlsload(Generator):
+class Tlsload(TurnTaker):
+    def batches(self, job: Job) -> bool:
+        return job.batch_wakeups and job.load.mode == "closed" and _can_batch_wakeups(job.scenario)
+
     def invocation(self, program: str, job: Job) -> Invocation:
+        timing = {
+            "warmup": _ms(max(job.warmup_s, job.max_warmup_s) + _PATIENCE_S),
+            "duration": _ms(job.duration_s),
+            "interval": _ms(INTERVAL_S),
+        }
+        flags = _words(timing | _process_flags(job) | self._cell_flags(job))
+        return Invocation([program, "--controlled", "--hold", *flags])
+
+    def _cell_flags(self, job: Job) -> dict[str, object]:
         scenario = job.scenario
         flags: dict[str, object] = {
             "target": job.target,
@@ -49,28 +63,14 @@ class Tlsload(Generator):
             "signature": scenario.scheme,
             "cipher": scenario.cipher,
             "certificate": job.certificate,
-            "cpus": cpu_list(job.cpus[: job.load.connections]),
             "connections": job.load.connections,
-            "warmup": _ms(max(job.warmup_s, job.max_warmup_s) + _PATIENCE_S),
-            "duration": _ms(job.duration_s),
-            "interval": _ms(INTERVAL_S),
-            "timeout": _ms(job.timeout_s),
             "verify": job.verify,
-            "seed": job.seed,
             **_workload(scenario),
+            "batch-wakeups": self.batches(job) or None,
         }
         if job.load.offered_per_s:
             flags |= {"rate": f"{job.load.offered_per_s:.3f}", "arrivals": job.arrivals}
-        if not job.foreign:
-            # Each address has its own 28,000 ports; loopback offers any number of addresses.
-            count = min(250, max(len(job.cpus), -(-job.load.connections // 10_000)))
-            flags["source-addresses"] = ",".join(f"127.0.0.{n + 1}" for n in range(count))
-        words = [w for k, v in flags.items() if v is not None for w in (f"--{k}", str(v))]
-        if job.foreign:
-            words.append("--allow-remote")
-        if job.batch_wakeups and job.load.mode == "closed" and _can_batch_wakeups(scenario):
-            words.append("--batch-wakeups")
-        return Invocation([program, "--controlled", "--hold", *words])
+        return flags
 
     def drive(self, process: Process, job: Job, window: Window, steady: Steady) -> Outcome:
         await_event(process, "ready", _PATIENCE_S)
@@ -89,10 +89,12 @@ class Tlsload(Generator):
         window.open()
         await_event(process, "window-closed", job.duration_s + _PATIENCE_S)
         window.close()
+        if job.latency_s:
+            process.send("unbatch")
+            process.send(f"time-latency {_ms(job.latency_s)}")
+            await_event(process, "latency-timed", job.latency_s + _PATIENCE_S)
         process.send("drain")
-        # A connection that is kept alive gets one timeout to go on, and two requests after that.
-        drain_s = job.timeout_s * (3 if job.scenario.requests > 1 else 1)
-        outcome = parse_result(await_event(process, "result", drain_s + _PATIENCE_S), job)
+        outcome = parse_result(await_event(process, "result", _drain_s(job) + _PATIENCE_S), job)
         return replace(
             outcome,
             steady=settled if job.max_warmup_s > job.warmup_s else None,
@@ -101,6 +103,58 @@ class Tlsload(Generator):
             else None,
             raw={**outcome.raw, "warmup_intervals": counts},
         )
+
+    def turns_invocation(self, program: str, jobs: Sequence[Job], turn_s: float) -> Invocation:
+        shared = _words(_process_flags(jobs[0]) | {"turn": _ms(turn_s)})
+        cells = (word for job in jobs for word in ("--cell", *_words(self._cell_flags(job))))
+        return Invocation([program, "--controlled", *shared, *cells])
+
+    def await_ready(self, process: Process) -> None:
+        await_event(process, "ready", _PATIENCE_S)
+
+    def cycles(self, process: Process, jobs: Sequence[Job], count: int) -> None:
+        process.send(f"cycles {count}")
+        await_event(process, "cycles-done", count * sum(map(_drain_s, jobs)) + _PATIENCE_S)
+
+    def turn(self, process: Process, jobs: Sequence[Job], index: int) -> None:
+        process.send(f"turn {index}")
+        await_event(process, "cycles-done", _drain_s(jobs[index]) + _PATIENCE_S)
+
+    def open_window(self, process: Process) -> None:
+        process.send("measure")
+
+    def outcomes(self, process: Process, jobs: Sequence[Job]) -> list[Outcome]:
+        process.send("drain")
+        cells = parsed(_Cells, await_event(process, "result", _PATIENCE_S)).cells
+        if len(cells) != len(jobs):
+            raise GeneratorError(f"its result has {len(cells)} cells of {len(jobs)}")
+        return [parse_result(cell, job) for cell, job in zip(cells, jobs, strict=True)]
+
+
+def _process_flags(job: Job) -> dict[str, object]:
+    """Those that all the cells of one process share."""
+    # Each address has its own 28,000 ports; loopback offers any number of addresses.
+    count = min(250, max(len(job.cpus), -(-job.load.connections // 10_000)))
+    sources = ",".join(f"127.0.0.{n + 1}" for n in range(count))
+    return {
+        "cpus": cpu_list(job.cpus[: job.load.connections]),
+        "timeout": _ms(job.timeout_s),
+        "seed": job.seed,
+        **({"allow-remote": True} if job.foreign else {"source-addresses": sources}),
+    }
+
+
+def _words(flags: Mapping[str, object]) -> list[str]:
+    words = []
+    for name, value in flags.items():
+        if value is not None:
+            words += [f"--{name}"] if value is True else [f"--{name}", str(value)]
+    return words
+
+
+def _drain_s(job: Job) -> float:
+    """A connection that is kept alive gets one timeout to go on, and two requests after that."""
+    return job.timeout_s * (3 if job.scenario.requests > 1 else 1)
 
 
 def _workload(scenario: Scenario) -> dict[str, object]:
@@ -138,6 +192,7 @@ class _Window(BaseModel):
     resumed: Count = 0
     requests: Count | None = None
     body_bytes: _Bytes | None = None
+    cpu_us: Count | None = None
 
 
 class _Total(BaseModel):
@@ -162,6 +217,10 @@ class _Result(BaseModel):
     rsa_bits: Count | None = None
     client_certificate_requested: bool = False
     histograms: dict[str, Annotated[str, AfterValidator(_decodable)] | None] | None = None
+
+
+class _Cells(BaseModel):
+    cells: list[dict[str, Any]]
 
 
 def parse_result(data: dict[str, Any], job: Job) -> Outcome:

@@ -28,6 +28,9 @@ FEWER_RESUMED = "fewer-resumed"
 #: A target ended connections before their last request.
 FEWER_REQUESTS = "fewer-requests"
 
+#: What a generator may list among its features.
+TURNS, UNBATCH = "turns", "unbatch"
+
 
 class GeneratorError(Exception):
     """The generator gave no result. The message says what was seen."""
@@ -58,6 +61,8 @@ class Job:
     seed: int = 0
     #: The name for the hello and the request, where the study gives one.
     server_name: str | None = None
+    #: For how long a generator that batched goes on without, after the window, to time latency.
+    latency_s: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -103,6 +108,8 @@ class Counted:
     #: Responses read to their end, and the bytes of their bodies. None where not counted.
     requests: int | None = None
     body_bytes: int | None = None
+    #: The generator's own CPU time for them, where its process serves other cells too.
+    cpu_us: int | None = None
 
 
 @dataclass(frozen=True)
@@ -156,6 +163,10 @@ class Generator(abc.ABC):
         """Why it cannot do this. `arrivals` is None unless the cell asks for a rate."""
         return None
 
+    def batches(self, job: Job) -> bool:
+        """Whether it batches its wake-ups for this job."""
+        return False
+
     @abc.abstractmethod
     def invocation(self, program: str, job: Job) -> Invocation:
         """It starts beside the server, so it must make no load until `drive` tells it to."""
@@ -163,6 +174,34 @@ class Generator(abc.ABC):
     @abc.abstractmethod
     def drive(self, process: Process, job: Job, window: Window, steady: "Steady") -> Outcome:
         """Runs the load to its end. Raises GeneratorError or TimeoutError."""
+
+
+class TurnTaker(Generator):
+    """One process loads several servers in turn. Nothing is in flight between two calls.
+
+    They raise GeneratorError or TimeoutError.
+    """
+
+    @abc.abstractmethod
+    def turns_invocation(self, program: str, jobs: Sequence[Job], turn_s: float) -> Invocation: ...
+
+    @abc.abstractmethod
+    def await_ready(self, process: Process) -> None: ...
+
+    @abc.abstractmethod
+    def cycles(self, process: Process, jobs: Sequence[Job], count: int) -> None:
+        """In each, every job has one turn, in seeded random order."""
+
+    @abc.abstractmethod
+    def turn(self, process: Process, jobs: Sequence[Job], index: int) -> None: ...
+
+    @abc.abstractmethod
+    def open_window(self, process: Process) -> None:
+        """The turns so far were the warm-up."""
+
+    @abc.abstractmethod
+    def outcomes(self, process: Process, jobs: Sequence[Job]) -> list[Outcome]:
+        """Ends the load. A window's seconds are those of the job's own turns."""
 
 
 #: Whether these counts of handshakes in each interval have settled.

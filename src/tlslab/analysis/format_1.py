@@ -24,6 +24,7 @@ def judged_again(trial: Trial) -> Trial:
         trial.notes.append(DISTURBED)
     if trial.cell.declared.is_loaded:
         _judge_server(trial)
+        _mark_batched(trial)
     elif _was_held_back(trial):
         trial.limited_by = "unknown"
         trial.notes.append(LOWER_BOUND)
@@ -44,6 +45,13 @@ def _judge_server(trial: Trial) -> None:
             trial.notes.append(LOWER_BOUND)
     elif trial.status == "client-limited" and saturated:
         trial.status, trial.cause = "overloaded", Cause.OVERLOADED
+
+
+def _mark_batched(trial: Trial) -> None:
+    """Its tlsload left latency out exactly where it batched its wake-ups."""
+    load = trial.load
+    if load and trial.cell["generator"] == "tlsload" and not load.latency_covers:
+        trial.load = load.model_copy(update={"batched": load.mode == "closed"})
 
 
 def _was_held_back(trial: Trial) -> bool:

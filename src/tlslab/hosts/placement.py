@@ -34,6 +34,7 @@ class Placement:
         self.host: Host = LocalHost()
         self._runtime_name, self._price_per_hour = runtime_name, price_per_hour
         self._descriptors: int | None = None
+        self._ports: set[int] = set()
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -56,8 +57,9 @@ class Placement:
     def connect(self) -> None:
         """Raises HostLostError if the host cannot be reached."""
 
-    def clear(self) -> None:
-        """Forgets the files of the last trial."""
+    def begin_step(self, trials: int) -> None:
+        """Forgets the files and the ports of the last one."""
+        self._ports.clear()
 
     def claim(
         self, cpus: Sequence[int], say: Callable[[str], None]
@@ -67,7 +69,11 @@ class Placement:
         return claim_cpus(cpus, lambda cpu: say(waiting.format(cpu)))
 
     def free_port(self) -> int:
-        return free_port()
+        """Never the same twice in a step, whose servers may not be listening yet."""
+        while (port := free_port()) in self._ports:
+            pass
+        self._ports.add(port)
+        return port
 
     def start(self, stack: Stack, launch: Launch, log: Path) -> Process:
         return self.runtime.spawn(self.root(stack), self._placed(launch), log)

@@ -31,7 +31,7 @@ class RemotePlacement(Placement):
         super().__init__(entry.runtime or runtime_name, entry.price_per_hour)
         self.name, self.address = name, entry.address
         self._lab, self._ports_used = lab, 0
-        self._lifetime_s = round(longest_trial_s + lab.ssh.patience)
+        self._lifetime_s = self._trial_s = round(longest_trial_s + lab.ssh.patience)
         idle_s = 2 * self._lifetime_s
         self._ssh = SshHost(name, route_to(lab, name), idle_s)
         self.host = self._ssh
@@ -93,7 +93,8 @@ class RemotePlacement(Placement):
             )
         return nullcontext()
 
-    def clear(self) -> None:
+    def begin_step(self, trials: int) -> None:
+        self._lifetime_s = trials * self._trial_s
         self._ssh.request('rm -rf "$scratch/files"')
 
     def free_port(self) -> int:

@@ -47,7 +47,8 @@ class RoleProcesses:
 
     def processes(self, placement: Placement) -> dict[str, list[int]]:
         """The process ids of each role on that host."""
-        roles = self._started.get(placement, {})
+        if not (roles := self._started.get(placement)):
+            return {}
         first = placement.runtime.first_pids(roles.values())
         return descendants(placement.host, dict(zip(roles, first, strict=True)))
 

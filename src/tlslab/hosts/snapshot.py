@@ -102,12 +102,14 @@ def take_snapshot(
     )
 
 
-def account(before: Snapshot, after: Snapshot, role: str) -> Account | None:
-    """None when the role's processes could not be seen."""
+def account(
+    before: Snapshot, after: Snapshot, role: str, span_s: float | None = None
+) -> Account | None:
+    """None when its processes could not be seen. `span_s` is for a role that worked part-time."""
     first, last = before.roles.get(role), after.roles.get(role)
     if not first or not last or not first.processes or not last.processes:
         return None
-    span_ns = (after.at_s - before.at_s) * 1e9
+    span_ns = (span_s or after.at_s - before.at_s) * 1e9
     threads = [
         ((ran - start[0]) / span_ns, (ran + waited - sum(start)) / span_ns)
         for thread, (ran, waited) in last.threads_ns.items()

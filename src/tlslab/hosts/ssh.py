@@ -43,6 +43,8 @@ while read -r -t "$2" length && read -r -N "$length" request; do
 done
 """
 _REQUEST_PATIENCE_S = 120.0
+#: sshd allows a connection ten sessions. The shell has one, and an upload may need another.
+_MOST_SPAWNED = 8
 _PID_MARK = "tlslab-pid "
 
 
@@ -68,6 +70,9 @@ class SshHost:
         self._shell: Process | None = None
         self._folder = Path()
         self._forwarded: dict[Path, Path] = {}
+        self._spawned: list[Process] = []
+        #: A further connection, for the processes that this one has no room for.
+        self._overflow: SshHost | None = None
         self._found: dict[str, str | None] = {}
         self.caller = Caller(0, 0, 0, ())
         #: A private folder that lasts as long as the connection, and one that outlasts it.
@@ -102,6 +107,8 @@ class SshHost:
         return True
 
     def close(self) -> None:
+        if self._overflow:
+            self._overflow.close()
         if self._shell:
             self._shell.stop(2)
             shutil.rmtree(self._folder, ignore_errors=True)
@@ -169,8 +176,14 @@ class SshHost:
         return Finished(int(status), output, errors)
 
     def spawn(self, command: Sequence[str], log: Path) -> Process:
+        self._spawned = [process for process in self._spawned if process.status is None]
+        if len(self._spawned) >= _MOST_SPAWNED:
+            self._overflow = self._overflow or SshHost(self.name, self._route, self._idle_s)
+            self._overflow.connect()
+            return self._overflow.spawn(command, log)
         script = f'echo {_PID_MARK}$$; PATH="$PATH:/usr/sbin:/sbin" exec {shlex.join(command)}'
-        return _RemoteProcess([*self._session(), script], log)
+        self._spawned.append(process := _RemoteProcess([*self._session(), script], log))
+        return process
 
     def ask(self, socket: Path, request: bytes, timeout_s: float) -> str:
         if socket not in self._forwarded:

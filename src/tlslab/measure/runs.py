@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tlslab.hosts.claims import scratch_folder
 from tlslab.hosts.together import together
+from tlslab.measure.features import settled
 from tlslab.measure.kinds import refusal, runner_of
 from tlslab.measure.resources.placements import Placements, open_placements
 from tlslab.measure.resources.resources import outside_artifacts
@@ -52,6 +53,7 @@ def new_run(
         cells = setup.cells(placements.core_counts)
         _start_runtimes(placements, setup.study.runtime, progress)
         stacks = stacks_for(setup, cells, placements, progress, mirror)
+        setup = settled(setup, cells, stacks, placements.all[0])
         seed = secrets.randbelow(2**32) if setup.study.seed is None else setup.study.seed
         info = _describe(setup, cells, seed, stacks, placements, f"{command} --seed {seed}")
         with create_run(out, info) as writer:

@@ -13,6 +13,7 @@ from tlslab.hosts.placement import Placement
 from tlslab.hosts.ssh import HostLostError
 from tlslab.hosts.together import together
 from tlslab.measure.kinds import refusal, runner_of
+from tlslab.measure.kinds.handshake_turns import take_turns
 from tlslab.measure.logs import keep_logs
 from tlslab.measure.resources.placements import Placements
 from tlslab.measure.trial.context import TrialContext
@@ -116,7 +117,7 @@ class StepRunner:
                 cpus = {cpu for context in contexts for cpu in context.resources.cpus_on(placement)}
                 held.enter_context(placement.claim(sorted(cpus), partial(self._warn_of, placement)))
             self._began_s = time.monotonic()  # waiting for another run is not this step's time
-            together(lambda placement: placement.clear(), self.taking_part)
+            together(lambda placement: placement.begin_step(len(contexts)), self.taking_part)
             for attempt, context in _going(attempts):
                 context.folder.mkdir()
                 with attempt.guarded():
@@ -124,15 +125,30 @@ class StepRunner:
                         attempt.trial = runner_of(context.cell).preflight(context)
                         continue
                     held.enter_context(runner_of(context.cell).started(context, attempt.planned))
-                    if len(contexts) > 1:  # it must hold its port before the next looks for one
-                        context.await_server()
-            if self.step.purpose == "preflight":
-                return
-            for index, (attempt, context) in enumerate(_going(attempts)):
-                with attempt.guarded():
+            if self.step.purpose == "turns":
+                self._take_turns(_going(attempts), seed)
+            elif self.step.purpose != "preflight":
+                self._take_trials(_going(attempts), seed)
+
+    def _take_trials(self, going: Sequence[tuple[_Attempt, TrialContext]], seed: int) -> None:
+        for attempt, context in going[1:]:  # so that none is still starting beside a trial
+            with attempt.guarded():
+                context.await_server()
+        for index, (attempt, context) in enumerate(going):
+            with attempt.guarded():
+                if attempt.context:
                     attempt.trial = runner_of(context.cell).trial(
                         context, attempt.planned, self.step.purpose, seed + index
                     )
+
+    def _take_turns(self, going: Sequence[tuple[_Attempt, TrialContext]], seed: int) -> None:
+        cells = [(context, attempt.planned) for attempt, context in going]
+        results = take_turns(cells, self.stacks.values(), seed)
+        for (attempt, _), result in zip(going, results, strict=True):
+            with attempt.guarded():
+                if isinstance(result, Refusal):
+                    raise result
+                attempt.trial = result
 
     def _prepare(self, planned: StepCell, folder: Path) -> TrialContext:
         setup, cell, runner = self.setup, planned.cell, runner_of(planned.cell)

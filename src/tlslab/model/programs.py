@@ -88,6 +88,8 @@ class GeneratorDefinition(ProgramDefinition):
     shortest_warmup_s: Annotated[Seconds, Field(ge=0, le=600)] = 0.0
     #: If not, the rate is the server's count between the window's edges, by our own clock.
     counts_window: bool = False
+    #: Given --features, it prints what it can do that an older stack's build cannot.
+    lists_features: bool = False
 
     @model_validator(mode="after")
     def _has_its_script(self) -> Self:

@@ -235,8 +235,13 @@ class Study(_Factors):
         ),
     ] = None
     batch_wakeups: Annotated[
-        bool, _load("Makes tlsload cheaper in a closed loop; latency is then not measured.")
-    ] = False
+        bool | None,
+        _Auto,
+        _load(
+            "Makes tlsload cheaper at a peak; latency then comes from after the window.",
+            chosen="true, but for a target, another generator or an older stack",
+        ),
+    ] = None
     timeout_s: Annotated[
         Seconds,
         Field(ge=0.1, le=600),

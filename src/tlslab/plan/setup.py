@@ -27,6 +27,8 @@ from tlslab.model.study import Study
 from tlslab.plan.matrix import able_engine, matrix
 
 T = TypeVar("T", Scenario, Engine, ServerDefinition, GeneratorDefinition)
+#: How a run was measured whose study does not have these keys.
+_BEFORE_TURNS = {"turns": False, "ratio_precision": 0, "batch_wakeups": False}
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,8 @@ class Setup:
             server: tuple(map(Path, [paths] if isinstance(paths, str) else paths))  # format 1: one
             for server, paths in info.study.get("templates", {}).items()
         }
-        study = Study.model_validate({k: v for k, v in info.study.items() if k not in kept_whole})
+        rest = {k: v for k, v in info.study.items() if k not in kept_whole}
+        study = Study.model_validate(_BEFORE_TURNS | rest)
         study = study.model_copy(update=kept_whole)
         engines = {name: Engine.model_validate(data) for name, data in info.engines.items()}
         catalogue = Catalogue()

@@ -44,7 +44,7 @@ def left_cores(seen: Window) -> Refusal | None:
         return None
     before, after = seen.snapshots()
     # A reading takes time, and the kernel brings a running thread's account up to date by ticks.
-    doubt = (before.took_s + after.took_s + 0.02) / (after.at_s - before.at_s)
+    doubt = (before.took_s + after.took_s + 0.02) / seen.loaded_s()
     if server.used > len(given) * (1.02 + doubt):
         what = f"used {server.used:.2f} CPUs where it was given {len(given)}"
     elif strayed := server.cpus - set(given):

@@ -77,14 +77,20 @@ class Window:
     load_s: float
     #: By instrument, and then by host or role: how far its counters rose meanwhile.
     risen: Mapping[str, Mapping[str, Counter[str]]]
+    #: Where cells take turns, how long this one had the load between the edges.
+    turns_s: float | None = None
 
     def snapshots(self, host: str | None = None) -> tuple[Snapshot, Snapshot]:
         """At the two edges; by default, of the server's host."""
         host = host or self.layout.server_host
         return self.before.snapshots[host], self.after.snapshots[host]
 
+    def loaded_s(self, host: str | None = None) -> float:
+        before, after = self.snapshots(host)
+        return self.turns_s or after.at_s - before.at_s
+
     def account(self, role: str, host: str | None = None) -> Account | None:
-        return account(*self.snapshots(host or self.layout.host_of(role)), role)
+        return account(*self.snapshots(host or self.layout.host_of(role)), role, self.turns_s)
 
     @property
     def server(self) -> Account | None:

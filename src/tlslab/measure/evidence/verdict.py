@@ -42,18 +42,13 @@ def judge(
     notes = [*host_notes(seen, metrics), *seen.outcome.notes]
     if seen.outcome.steady is False:
         notes.append("unsteady")
-    for instrument in INSTRUMENTS:
-        if spoiled := instrument.spoils(seen):
-            return replace(_held_back("failed", spoiled), notes=[*notes, "spoiled"])
+    if spoiled := _spoiled(seen, notes):
+        return spoiled
 
     limit = find_limit(seen)
-    if lacking := next((kind for kind in CLIENT_LIMITS if seen.outcome.errors.get(kind)), None):
-        reason = explain(seen, lacking)
-        verdict = Verdict("client-limited", "generator", reason, Cause.CLIENT_RESOURCES)
-    elif seeks_peak:
-        verdict = _at_peak(seen, limit)
-    else:
-        verdict = _at_rate(seen, metrics, limit)
+    verdict = _lacking_client(seen) or (
+        _at_peak(seen, limit) if seeks_peak else _at_rate(seen, metrics, limit)
+    )
     if fault := find_fault(seen, metrics, overloaded=verdict.status == "overloaded"):
         return Verdict("failed", reason=fault.reason, cause=fault.cause, notes=notes)
 
@@ -65,6 +60,29 @@ def judge(
     if seeks_peak and (taken or not saturated):
         notes.append(LOWER_BOUND)
     return replace(verdict, notes=notes)
+
+
+def judge_turns(seen: Observation, metrics: Mapping[str, float | None]) -> Verdict:
+    """Turns give no rate, so they have no limit. Other programs hit all their cells alike."""
+    notes = [*(note for note in host_notes(seen, metrics) if note != "noisy"), *seen.outcome.notes]
+    if spoiled := _spoiled(seen, notes):
+        return spoiled
+    if fault := find_fault(seen, metrics):
+        return Verdict("failed", reason=fault.reason, cause=fault.cause, notes=notes)
+    return replace(_lacking_client(seen) or Verdict("ok"), notes=notes)
+
+
+def _spoiled(seen: Observation, notes: list[str]) -> Verdict | None:
+    for instrument in INSTRUMENTS:
+        if spoiled := instrument.spoils(seen):
+            return replace(_held_back("failed", spoiled), notes=[*notes, "spoiled"])
+    return None
+
+
+def _lacking_client(seen: Observation) -> Verdict | None:
+    if not (lacking := next((k for k in CLIENT_LIMITS if seen.outcome.errors.get(k)), None)):
+        return None
+    return Verdict("client-limited", "generator", explain(seen, lacking), Cause.CLIENT_RESOURCES)
 
 
 def find_limit(seen: Observation) -> Limit:

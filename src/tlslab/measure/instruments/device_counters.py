@@ -44,7 +44,8 @@ class DeviceCounters(Instrument):
             {k: v for k, v in edge.files.items() if any(fnmatchcase(k, p) for p in patterns)}
             for edge in (before, after)
         )
-        due, options = due_per_s * (after.at_s - before.at_s), {**resources.options, **more}
+        due = due_per_s * seen.loaded_s(resources.placement.name)
+        options = {**resources.options, **more}
         return probe_of(resources.engine).prove(first, last, due, algorithms, options)
 
 

@@ -1,10 +1,11 @@
 """One timed trial, with its verdict and its evidence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from tlslab.adapters.generator import Job
+from tlslab.adapters.generator import UNBATCH, Job
 from tlslab.hosts.probe import Proof
 from tlslab.measure.evidence.attribution import (
     WHOLE,
@@ -16,7 +17,8 @@ from tlslab.measure.evidence.attribution import (
 from tlslab.measure.evidence.expected import FULL, RESUMED, Expected
 from tlslab.measure.evidence.metrics import metrics_of
 from tlslab.measure.evidence.observation import SERVER, Observation
-from tlslab.measure.evidence.verdict import judge
+from tlslab.measure.evidence.verdict import Verdict, judge
+from tlslab.measure.features import features_of
 from tlslab.measure.instruments.device_counters import DeviceCounters
 from tlslab.measure.instruments.lost_packets import LostPackets
 from tlslab.measure.instruments.module_counters import ModuleCounters
@@ -30,18 +32,56 @@ from tlslab.plan.window_length import LONGEST_S, needed_s, too_short
 
 #: A search needs only to tell one load from the next.
 CALIBRATION_S = 0.4
+#: After a window with batched wake-ups, latency is timed for this long without them.
+LATENCY_S = 0.25
 
 
 def timed_trial(context: TrialContext, planned: StepCell, purpose: Purpose, seed: int) -> Trial:
     """Loads a server that has been started. Raises Refusal."""
-    assert planned.load and planned.preflight
-    setup, cell, load, study = context.setup, context.cell, planned.load, context.setup.study
-    generator, engine = setup.generator(cell), setup.engine(cell)
-    job, seeks_peak = job_for(context, load, seed), cell["rate"] == "peak"
+    assert planned.load
+    cell, study, generator = (
+        context.cell,
+        context.setup.study,
+        context.setup.generator(context.cell),
+    )
+    job, seeks_peak = job_for(context, planned.load, seed), cell["rate"] == "peak"
     if purpose == "calibration" and seeks_peak:
         job = replace(job, duration_s=min(job.duration_s, max(CALIBRATION_S, generator.shortest_s)))
+    elif generator.batches(job) and UNBATCH in features_of(
+        generator, context.stack, context.placement
+    ):
+        # A window that was lengthened for slow connections needs as much longer for this.
+        job = replace(job, latency_s=LATENCY_S * job.duration_s / study.duration_s)
     seen = make_load(context, job, generator, context.resources.generator_program)
+    trial = judged_trial(context, planned, purpose, seen, partial(judge, seeks_peak=seeks_peak))
 
+    # Under an overload on purpose, latency is only the length of the trial.
+    if trial.load and not (seeks_peak and job.load.mode == "open"):
+        trial.load.latency_covers = seen.outcome.latency_covers
+        trial.histograms = dict(seen.outcome.histograms)
+    if cell["rate"] == "highest" and not holds_objective(trial, study):
+        trial.notes.append("misses-objective")
+    if cell["rate"] == "highest" and (planned.from_bound or DISTURBED in trial.notes):
+        trial.notes.append(LOWER_BOUND)
+    if trial.cause == Cause.CLIENT_RESOURCES:
+        trial.metrics["handshakes_per_s"] = trial.metrics["handshakes_per_s"] or None
+    elif purpose == "measurement" and (
+        trial.status in MEASURED or trial.cause == Cause.SHORT_WINDOW
+    ):
+        _judge_window(trial, job)
+    return trial
+
+
+def judged_trial(
+    context: TrialContext,
+    planned: StepCell,
+    purpose: Purpose,
+    seen: Observation,
+    verdict_of: Callable[[Observation, Mapping[str, float | None]], Verdict],
+) -> Trial:
+    """With all its evidence, and as yet no latency."""
+    assert planned.preflight
+    setup, cell, engine = context.setup, context.cell, context.resources.engine
     metrics, traced = metrics_of(seen), planned.preflight.performed_by
     taken_on = {SERVER: algorithms_of(traced, engine.name)} | {
         role.name: setup.algorithms(work)
@@ -50,10 +90,8 @@ def timed_trial(context: TrialContext, planned: StepCell, purpose: Purpose, seed
     }
     proofs = {role: _proof(context, role, seen, own, metrics) for role, own in taken_on.items()}
     seen = replace(seen, proofs=proofs)
-    verdict = judge(seen, metrics, seeks_peak=seeks_peak)
+    verdict = verdict_of(seen, metrics)
     engine_notes = (note for own in context.resources.by_role.values() for note in own.engine.notes)
-    # Under an overload on purpose, latency is only the length of the trial.
-    overloaded = seeks_peak and load.mode == "open"
     negotiated = seen.outcome.negotiated or planned.preflight.negotiated
     if negotiated and seen.served:
         negotiated = negotiated.model_copy(update={"resumed": seen.served.resumed})
@@ -65,11 +103,8 @@ def timed_trial(context: TrialContext, planned: StepCell, purpose: Purpose, seed
         cause=verdict.cause,
         notes=[*verdict.notes, *engine_notes],
         limited_by=verdict.limited_by,
-        load=load.model_copy(
-            update={"latency_covers": None if overloaded else seen.outcome.latency_covers}
-        ),
+        load=seen.job.load.model_copy(update={"batched": setup.generator(cell).batches(seen.job)}),
         metrics=metrics,
-        histograms={} if overloaded else dict(seen.outcome.histograms),
         negotiated=negotiated,
         performed_by=counted_performers(
             traced, context.expected, engine.name, proofs[SERVER].shares
@@ -84,16 +119,6 @@ def timed_trial(context: TrialContext, planned: StepCell, purpose: Purpose, seed
         if trial.status in MEASURED and role.name in proofs:
             own = context.resources.supporting[role.name]
             _judge_role_engine(trial, role.label, own.engine.name, proofs[role.name])
-    if cell["rate"] == "highest" and not holds_objective(trial, study):
-        trial.notes.append("misses-objective")
-    if cell["rate"] == "highest" and (planned.from_bound or DISTURBED in trial.notes):
-        trial.notes.append(LOWER_BOUND)
-    if trial.cause == Cause.CLIENT_RESOURCES:
-        trial.metrics["handshakes_per_s"] = metrics["handshakes_per_s"] or None
-    elif purpose == "measurement" and (
-        trial.status in MEASURED or trial.cause == Cause.SHORT_WINDOW
-    ):
-        _judge_window(trial, job)
     return trial
 
 

@@ -32,6 +32,7 @@ class GeneratorRole(Role):
         placement: Placement,
         invocation: Invocation,
         cpus: Sequence[int],
+        certificates: Sequence[Mount] = (),
     ) -> Process:
         """It gets a folder of its own, and of the keys only the certificate to pin."""
         folder = context.folder / "load" / placement.name
@@ -42,7 +43,7 @@ class GeneratorRole(Role):
         if invocation.openssl:
             config = openssl_config(context.resources.client_modules, tls=invocation.openssl)
             environment |= write_config(folder, "openssl.cnf", config)
-        mounts = list(context.launcher.mounts)
+        mounts = [*context.launcher.mounts, *certificates]
         if context.keys:
             mounts.append(Mount(context.keys / "leaf.pem", f"{KEYS_FOLDER}/leaf.pem"))
         launcher = Launcher(context.resources, context.stack, folder, None, mounts)

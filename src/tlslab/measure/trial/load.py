@@ -1,6 +1,7 @@
 """Loading a server from every load host at once, and reading the window's edges."""
 
 import threading
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +12,7 @@ from tlslab.hosts.placement import Placement
 from tlslab.hosts.process import Process, last_words
 from tlslab.hosts.sockets import free_ports
 from tlslab.hosts.together import together
-from tlslab.measure.evidence.observation import Layout, Observation
+from tlslab.measure.evidence.observation import Layout, Observation, Window
 from tlslab.measure.roles.generator import GeneratorRole
 from tlslab.measure.trial.context import TrialContext
 from tlslab.measure.trial.load_split import join_outcomes, split_job
@@ -41,7 +42,7 @@ def job_for(context: TrialContext, load: Load, seed: int) -> Job:
         timeout_s=study.timeout_s,
         arrivals=study.arrivals,
         verify=study.verify or ("all" if _needs_secrecy(context) else "sample"),
-        batch_wakeups=study.batch_wakeups,
+        batch_wakeups=bool(study.batch_wakeups),
         seed=seed,
         server_name=study.server_name,
     )
@@ -59,16 +60,8 @@ def _needs_secrecy(context: TrialContext) -> bool:
 
 def make_load(context: TrialContext, job: Job, generator: Generator, program: str) -> Observation:
     """Raises Refusal, or HostLostError."""
-    resources = context.resources
-    loaders = {placement.name: placement for placement in resources.loaders}
-    jobs = split_job(job, {placement.name: cpus for placement, cpus in resources.loaders.items()})
-    layout = Layout(
-        context.placement.name,
-        resources.allocation.server,
-        {host: jobs[host].cpus for host in jobs},
-        {k: (own.placement.name, own.allocation.server) for k, own in resources.supporting.items()},
-        context.is_beside_target,
-    )
+    loaders = {placement.name: placement for placement in context.resources.loaders}
+    jobs = jobs_by_host(context, job)
 
     def start(host: str) -> Process:
         invocation = generator.invocation(program, jobs[host])
@@ -76,12 +69,51 @@ def make_load(context: TrialContext, job: Job, generator: Generator, program: st
 
     processes = dict(zip(jobs, together(start, jobs), strict=True))
     served_first = context.await_server()
-    reader = WindowReader(context, layout, with_counts=not generator.counts_window)
+    reader = WindowReader(
+        context,
+        layout_of(context, jobs),
+        with_counts=not generator.counts_window,
+        callers=len(jobs),
+    )
     outcomes = _drive_all(context, generator, jobs, processes, reader)
-    window = reader.finish()
+    return observed(context, job, reader.finish(), outcomes, served_first)
+
+
+def jobs_by_host(context: TrialContext, job: Job) -> dict[str, Job]:
+    return split_job(job, {host.name: cpus for host, cpus in context.resources.loaders.items()})
+
+
+def layout_of(context: TrialContext, jobs: Mapping[str, Job]) -> Layout:
+    resources = context.resources
+    return Layout(
+        context.placement.name,
+        resources.allocation.server,
+        {host: job.cpus for host, job in jobs.items()},
+        {k: (own.placement.name, own.allocation.server) for k, own in resources.supporting.items()},
+        context.is_beside_target,
+    )
+
+
+def observed(
+    context: TrialContext,
+    job: Job,
+    window: Window,
+    outcomes: Mapping[str, Outcome],
+    served_first: ServerCounts | None,
+) -> Observation:
+    """Once the load has ended. Raises Refusal if the server has died."""
+    loaders = {placement.name: placement for placement in context.resources.loaders}
+    jobs = jobs_by_host(context, job)
     outcomes = {h: _naming_lacks(o, context, loaders[h], jobs[h]) for h, o in outcomes.items()}
     served = _since(served_first, context.checked_counts())
     return Observation(**vars(window), job=job, outcome=join_outcomes(outcomes), served=served)
+
+
+def no_result(name: str, error: GeneratorError | TimeoutError, process: Process) -> Refusal:
+    # A GeneratorError may carry the program's own words after our sentence.
+    what, *printed = error.args or ("it stopped answering",)
+    said = last_words("\n".join([*printed, process.log.read_text(errors="replace")]))
+    return Refusal("failed", f"{name} gave no result: {what}.", Cause.TOOL_FAILED, said)
 
 
 def _drive_all(
@@ -113,13 +145,8 @@ def _drive_all(
     if not isinstance(error, GeneratorError | TimeoutError):
         raise error
     context.checked_counts()  # a server that died is the likelier cause
-    # A GeneratorError may carry the program's own words after our sentence.
-    what, *printed = error.args or ("it stopped answering",)
-    said = last_words("\n".join([*printed, processes[host].log.read_text(errors="replace")]))
     place = f" on {host}" if len(jobs) > 1 else ""
-    raise Refusal(
-        "failed", f"{generator.name}{place} gave no result: {what}.", Cause.TOOL_FAILED, said
-    )
+    raise no_result(generator.name + place, error, processes[host])
 
 
 def _naming_lacks(

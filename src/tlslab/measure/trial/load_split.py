@@ -66,6 +66,7 @@ def _joined(windows: Sequence[Counted]) -> Counted:
         resumed=sum(window.resumed for window in windows),
         requests=_total([window.requests for window in windows]),
         body_bytes=_total([window.body_bytes for window in windows]),
+        cpu_us=_total([window.cpu_us for window in windows]),
         errors=sum(window.errors for window in windows),
         scheduled=sum(window.scheduled or 0 for window in windows) if is_open else None,
         missed=sum(window.missed or 0 for window in windows) if is_open else None,

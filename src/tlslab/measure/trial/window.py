@@ -16,11 +16,13 @@ from tlslab.measure.trial.context import TrialContext
 class WindowReader:
     """Load hosts meet here before each step. Messages set them going, never their clocks."""
 
-    def __init__(self, context: TrialContext, layout: Layout, *, with_counts: bool) -> None:
+    def __init__(
+        self, context: TrialContext, layout: Layout, *, with_counts: bool, callers: int = 1
+    ) -> None:
         """Reads the instruments' counters, so it is made just before the load."""
         self._context, self._layout, self._with_counts = context, layout, with_counts
         self._placements = [one for one in context.placements if layout.takes_part(one.name)]
-        self._meeting = threading.Barrier(max(1, len(layout.load_cpus)))
+        self._meeting = threading.Barrier(callers)
         self._processes: dict[Placement, dict[str, list[int]]] = {}
         self._files: dict[Placement, list[str]] = {}
         self._edges: list[WindowSnapshot] = []
@@ -49,6 +51,10 @@ class WindowReader:
     def close(self) -> None:
         self._once(self._read_edge)
 
+    def snapshots(self) -> dict[str, Snapshot]:
+        """By host."""
+        return dict(together(lambda one: (one.name, self._snapshot(one)), self._placements))
+
     def abort(self) -> None:
         self._meeting.abort()
 
@@ -76,6 +82,5 @@ class WindowReader:
     def _read_edge(self) -> None:
         served = self._context.checked_counts() if self._with_counts else None
         served_at_s = time.monotonic()
-        taken = zip(self._placements, together(self._snapshot, self._placements), strict=True)
-        snapshots = {placement.name: snapshot for placement, snapshot in taken}
+        snapshots = self.snapshots()
         self._edges.append(WindowSnapshot(snapshots, time.process_time(), served, served_at_s))
