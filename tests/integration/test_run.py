@@ -180,10 +180,22 @@ def test_an_open_loop_runs_at_a_share_of_the_measured_peak(stack, tmp_path):
     assert opening["threads_ns"].keys() == closing["threads_ns"].keys()
 
 
-def test_batched_wake_ups_leave_latency_unmeasured(stack, tmp_path):
-    cell = measure(stack, tmp_path, "rsa2k", "--set", "batch_wakeups=true").cell()
-    assert cell["handshakes_per_s"]["value"] > 0
-    assert not any((cell["latency_ms"] or {}).values())
+@pytest.mark.parametrize(
+    ("words", "batched"),
+    [
+        ((), True),
+        (("--set", "batch_wakeups=false"), False),
+        (("--generator", "tlsload,wrk"), False),
+    ],
+)
+def test_wake_ups_are_batched_where_all_cells_can_be_and_latency_is_still_given(
+    stack, tmp_path, words, batched
+):
+    run = measure(stack, tmp_path, "rsa2k", *words)
+    assert read_run(tmp_path).info.study["batch_wakeups"] is batched
+    assert {t.load.batched for t in run.trials if t.purpose == "measurement"} == {batched}
+    cell = run.cell(generator="tlsload")
+    assert cell["handshakes_per_s"]["value"] > 0 < cell["latency_ms"]["p50"]
 
 
 def own_engine(tmp_path, stack, *lines):
