@@ -64,8 +64,8 @@ class Tlsload(TurnTaker):
             "cipher": scenario.cipher,
             "certificate": job.certificate,
             "connections": job.load.connections,
-            "verify": job.verify,
             **_workload(scenario),
+            "verify": job.verify,
             "batch-wakeups": self.batches(job) or None,
         }
         if job.load.offered_per_s:

@@ -192,7 +192,7 @@ def test_wake_ups_are_batched_where_all_cells_can_be_and_latency_is_still_given(
     stack, tmp_path, words, batched
 ):
     run = measure(stack, tmp_path, "rsa2k", *words)
-    assert read_run(tmp_path).info.study["batch_wakeups"] is batched
+    assert api.read_run(tmp_path).info.study["batch_wakeups"] is batched
     assert {t.load.batched for t in run.trials if t.purpose == "measurement"} == {batched}
     cell = run.cell(generator="tlsload")
     assert cell["handshakes_per_s"]["value"] > 0 < cell["latency_ms"]["p50"]
