@@ -31,6 +31,7 @@ from tlslab import (
 )
 
 _PATIENCE_S = 30.0
+_SHORTEST_S = 1e-6
 #: A body of this size fits a new socket's buffer, so the server need not wait for it to be read.
 _UNREAD_BYTES = 16 << 10
 #: Of the requests or resumptions asked for, the share that a server may withhold.
@@ -51,26 +52,9 @@ class Tlsload(TurnTaker):
             "duration": _ms(job.duration_s),
             "interval": _ms(INTERVAL_S),
         }
-        flags = _words(timing | _process_flags(job) | self._cell_flags(job))
+        batching = {"batch-wakeups": self.batches(job) or None}
+        flags = _words(timing | _process_flags(job) | _cell_flags(job) | batching)
         return Invocation([program, "--controlled", "--hold", *flags])
-
-    def _cell_flags(self, job: Job) -> dict[str, object]:
-        scenario = job.scenario
-        flags: dict[str, object] = {
-            "target": job.target,
-            "server-name": job.server_name,
-            "group": scenario.group,
-            "signature": scenario.scheme,
-            "cipher": scenario.cipher,
-            "certificate": job.certificate,
-            "connections": job.load.connections,
-            **_workload(scenario),
-            "verify": job.verify,
-            "batch-wakeups": self.batches(job) or None,
-        }
-        if job.load.offered_per_s:
-            flags |= {"rate": f"{job.load.offered_per_s:.3f}", "arrivals": job.arrivals}
-        return flags
 
     def drive(self, process: Process, job: Job, window: Window, steady: Steady) -> Outcome:
         await_event(process, "ready", _PATIENCE_S)
@@ -92,7 +76,7 @@ class Tlsload(TurnTaker):
         if job.latency_s:
             process.send("unbatch")
             process.send(f"time-latency {_ms(job.latency_s)}")
-            await_event(process, "latency-timed", job.latency_s + _PATIENCE_S)
+            await_event(process, "latency-done", job.latency_s + _PATIENCE_S)
         process.send("drain")
         outcome = parse_result(await_event(process, "result", _drain_s(job) + _PATIENCE_S), job)
         return replace(
@@ -105,20 +89,19 @@ class Tlsload(TurnTaker):
         )
 
     def turns_invocation(self, program: str, jobs: Sequence[Job], turn_s: float) -> Invocation:
-        shared = _words(_process_flags(jobs[0]) | {"turn": _ms(turn_s)})
-        cells = (word for job in jobs for word in ("--cell", *_words(self._cell_flags(job))))
+        batching = {"batch-wakeups": all(map(self.batches, jobs)) or None}
+        shared = _words(_process_flags(jobs[0]) | {"turn": _ms(turn_s)} | batching)
+        cells = (word for job in jobs for word in ("--cell", *_words(_cell_flags(job))))
         return Invocation([program, "--controlled", *shared, *cells])
 
     def await_ready(self, process: Process) -> None:
         await_event(process, "ready", _PATIENCE_S)
 
-    def cycles(self, process: Process, jobs: Sequence[Job], count: int) -> None:
-        process.send(f"cycles {count}")
-        await_event(process, "cycles-done", count * sum(map(_drain_s, jobs)) + _PATIENCE_S)
+    def cycles(self, process: Process, jobs: Sequence[Job], count: int) -> list[float]:
+        return _given(process, f"cycles {count}", count * sum(map(_drain_s, jobs)))
 
-    def turn(self, process: Process, jobs: Sequence[Job], index: int) -> None:
-        process.send(f"turn {index}")
-        await_event(process, "cycles-done", _drain_s(jobs[index]) + _PATIENCE_S)
+    def turn(self, process: Process, jobs: Sequence[Job], index: int) -> list[float]:
+        return _given(process, f"turn {index}", _drain_s(jobs[index]))
 
     def open_window(self, process: Process) -> None:
         process.send("measure")
@@ -129,6 +112,12 @@ class Tlsload(TurnTaker):
         if len(cells) != len(jobs):
             raise GeneratorError(f"its result has {len(cells)} cells of {len(jobs)}")
         return [parse_result(cell, job) for cell, job in zip(cells, jobs, strict=True)]
+
+
+def _given(process: Process, command: str, longest_s: float) -> list[float]:
+    process.send(command)
+    done = parsed(_TurnsDone, await_event(process, "cycles-done", longest_s + _PATIENCE_S))
+    return [0.0 if cell.stopped else cell.seconds for cell in done.cells]
 
 
 def _process_flags(job: Job) -> dict[str, object]:
@@ -142,6 +131,24 @@ def _process_flags(job: Job) -> dict[str, object]:
         "seed": job.seed,
         **({"allow-remote": True} if job.foreign else {"source-addresses": sources}),
     }
+
+
+def _cell_flags(job: Job) -> dict[str, object]:
+    scenario = job.scenario
+    flags: dict[str, object] = {
+        "target": job.target,
+        "server-name": job.server_name,
+        "group": scenario.group,
+        "signature": scenario.scheme,
+        "cipher": scenario.cipher,
+        "certificate": job.certificate,
+        "connections": job.load.connections,
+        **_workload(scenario),
+        "verify": job.verify,
+    }
+    if job.load.offered_per_s:
+        flags |= {"rate": f"{job.load.offered_per_s:.3f}", "arrivals": job.arrivals}
+    return flags
 
 
 def _words(flags: Mapping[str, object]) -> list[str]:
@@ -184,7 +191,7 @@ class _Interval(BaseModel):
 
 
 class _Window(BaseModel):
-    seconds: float = Field(ge=1e-6, allow_inf_nan=False)
+    seconds: float = Field(ge=_SHORTEST_S, allow_inf_nan=False)
     handshakes: Count
     errors: Count
     scheduled: Count | None = None
@@ -216,7 +223,17 @@ class _Result(BaseModel):
     resumed_handshake_bytes: _Sizes | None = None
     rsa_bits: Count | None = None
     client_certificate_requested: bool = False
+    stopped: bool = False
     histograms: dict[str, Annotated[str, AfterValidator(_decodable)] | None] | None = None
+
+
+class _Turns(BaseModel):
+    seconds: float = Field(ge=0, allow_inf_nan=False)
+    stopped: bool
+
+
+class _TurnsDone(BaseModel):
+    cells: list[_Turns]
 
 
 class _Cells(BaseModel):
@@ -224,6 +241,9 @@ class _Cells(BaseModel):
 
 
 def parse_result(data: dict[str, Any], job: Job) -> Outcome:
+    # A cell that was stopped in the warm-up had no turn in the window.
+    if data.get("stopped") and isinstance(window := data.get("window"), dict):
+        data = data | {"window": window | {"seconds": window.get("seconds") or _SHORTEST_S}}
     result = parsed(_Result, data)
     outcome = Outcome(
         handshakes=result.total.handshakes,
@@ -238,6 +258,7 @@ def parse_result(data: dict[str, Any], job: Job) -> Outcome:
             for kind, example in result.error_examples.items()
         },
         own_words=True,
+        stopped=result.stopped,
         outdated=result.resumed_handshake_bytes is None,
         notes=(NO_CLIENT_CERTIFICATE,) if result.client_certificate_requested else (),
         window=Counted(**result.window.model_dump()),

@@ -142,6 +142,8 @@ class Outcome:
     own_words: bool = False
     #: It is the tlsload of an older stack, which accepts and reports less.
     outdated: bool = False
+    #: After its errors it got no further turns, so it did not share the others' time.
+    stopped: bool = False
 
 
 class Generator(abc.ABC):
@@ -189,11 +191,15 @@ class TurnTaker(Generator):
     def await_ready(self, process: Process) -> None: ...
 
     @abc.abstractmethod
-    def cycles(self, process: Process, jobs: Sequence[Job], count: int) -> None:
-        """In each, every job has one turn, in seeded random order."""
+    def cycles(self, process: Process, jobs: Sequence[Job], count: int) -> list[float]:
+        """In each, every job has one turn, in seeded random order.
+
+        Gives the seconds that each job had, or 0 for one that has been stopped.
+        """
 
     @abc.abstractmethod
-    def turn(self, process: Process, jobs: Sequence[Job], index: int) -> None: ...
+    def turn(self, process: Process, jobs: Sequence[Job], index: int) -> list[float]:
+        """The same for a single turn."""
 
     @abc.abstractmethod
     def open_window(self, process: Process) -> None:

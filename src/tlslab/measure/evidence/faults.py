@@ -29,7 +29,7 @@ def find_fault(
     fraction = metrics["error_share"] or 0
     # Of few connections, one or two are a large fraction by chance.
     many = fraction > (TOLERATED if sum(errors.values()) > 3 else 5 * TOLERATED)
-    if errors and not lacking and (not rate or (many and not excused)):
+    if errors and not lacking and (not rate or outcome.stopped or (many and not excused)):
         return refusal_for(seen, max(errors, key=errors.__getitem__))
     if not rate and not lacking:
         longer = f"Give a longer one, such as --duration {4 * seen.job.duration_s:g}s."

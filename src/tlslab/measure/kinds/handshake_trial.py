@@ -51,7 +51,9 @@ def timed_trial(context: TrialContext, planned: StepCell, purpose: Purpose, seed
         generator, context.stack, context.placement
     ):
         # A window that was lengthened for slow connections needs as much longer for this.
-        job = replace(job, latency_s=LATENCY_S * job.duration_s / study.duration_s)
+        job = replace(
+            job, latency_s=min(LATENCY_S, study.duration_s) * job.duration_s / study.duration_s
+        )
     seen = make_load(context, job, generator, context.resources.generator_program)
     trial = judged_trial(context, planned, purpose, seen, partial(judge, seeks_peak=seeks_peak))
 

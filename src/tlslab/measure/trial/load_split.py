@@ -50,6 +50,7 @@ def join_outcomes(outcomes: Mapping[str, Outcome]) -> Outcome:
             name: next((value for part in parts if (value := part.metrics.get(name))), None)
             for name in dict.fromkeys(name for part in parts for name in part.metrics)
         },
+        stopped=any(part.stopped for part in parts),
         steady=all(steadiness) if steadiness else None,
         raw={host: dict(part.raw) for host, part in outcomes.items()},
     )

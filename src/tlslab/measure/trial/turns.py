@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import TypeVar
 
 from tlslab.adapters.generator import GeneratorError, Job, Outcome, TurnTaker
@@ -61,19 +62,19 @@ class Turns:
     order: random.Random
     #: How long each cell has had the load, where it is we who give the turns.
     given_s: list[float]
-    _cycle_s: float = 0.0
+    #: How long a turn took in the warm-up, with the connections that outlasted it.
+    _turn_s: float = 0.0
 
     def warm_up(self, seconds: float, turn_s: float) -> None:
         self.on_each(lambda process, _: self.generator.await_ready(process))
-        count, began_s = max(1, round(seconds / turn_s)), time.monotonic()
-        self._cycles(count)
-        self._cycle_s = (time.monotonic() - began_s) / count
+        count = max(1, round(seconds / turn_s))
+        self._turn_s = fmean([s / count for s in self._cycles(count) if s] or [turn_s])
 
     def measure(self, seconds: float) -> None:
-        """About `seconds` for each cell, as long as a cycle took in the warm-up."""
+        """About `seconds` for each cell, on average."""
         self.on_each(lambda process, _: self.generator.open_window(process))
         self.given_s = [0.0] * len(self.given_s)
-        self._cycles(max(_LEAST_CYCLES, math.ceil(seconds * len(self.given_s) / self._cycle_s)))
+        self._cycles(max(_LEAST_CYCLES, math.ceil(seconds / self._turn_s)))
 
     def outcomes(self) -> list[dict[str, Outcome]]:
         """For each cell, by host."""
@@ -90,20 +91,23 @@ class Turns:
 
         return together(on, self.processes)
 
-    def _cycles(self, count: int) -> None:
+    def _cycles(self, count: int) -> list[float]:
+        """The seconds that each cell had; 0 for one that has been stopped."""
         if len(self.processes) == 1:
-            self.on_each(lambda process, jobs: self.generator.cycles(process, jobs, count))
-            return
+            return self.on_each(lambda one, jobs: self.generator.cycles(one, jobs, count))[0]
         # By their own schedules, hosts would drift apart and load two servers at once.
-        cells = range(len(self.given_s))
+        cells, stopped = range(len(self.given_s)), set()
         for _ in range(count):
             for index in self.order.sample(cells, len(cells)):
-                self._turn(index)
+                if index not in stopped and not self._turn(index):
+                    stopped.add(index)
+        return [0.0 if index in stopped else self.given_s[index] for index in cells]
 
-    def _turn(self, index: int) -> None:
+    def _turn(self, index: int) -> bool:
         began_s = time.monotonic()
-        self.on_each(lambda process, jobs: self.generator.turn(process, jobs, index))
+        given = self.on_each(lambda process, jobs: self.generator.turn(process, jobs, index))
         self.given_s[index] += time.monotonic() - began_s
+        return all(seconds[index] for seconds in given)
 
 
 @contextlib.contextmanager
