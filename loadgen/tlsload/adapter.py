@@ -1,5 +1,6 @@
 """tlsload, driven over its line protocol."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
@@ -74,9 +75,7 @@ class Tlsload(TurnTaker):
         await_event(process, "window-closed", job.duration_s + _PATIENCE_S)
         window.close()
         if job.latency_s:
-            process.send("unbatch")
-            process.send(f"time-latency {_ms(job.latency_s)}")
-            await_event(process, "latency-done", job.latency_s + _PATIENCE_S)
+            _time_latency(process, job, counts)
         process.send("drain")
         outcome = parse_result(await_event(process, "result", _drain_s(job) + _PATIENCE_S), job)
         return replace(
@@ -112,6 +111,15 @@ class Tlsload(TurnTaker):
         if len(cells) != len(jobs):
             raise GeneratorError(f"its result has {len(cells)} cells of {len(jobs)}")
         return [parse_result(cell, job) for cell, job in zip(cells, jobs, strict=True)]
+
+
+def _time_latency(process: Process, job: Job, warmup_counts: Sequence[int]) -> None:
+    """Only connections that began unbatched are timed, so the slow ones need a head start."""
+    process.send("unbatch")
+    rate = sum(warmup_counts) / max(1, len(warmup_counts)) / INTERVAL_S
+    time.sleep(min(job.timeout_s, 1.5 * job.load.connections / rate) if rate else job.duration_s)
+    process.send(f"time-latency {_ms(job.latency_s)}")
+    await_event(process, "latency-done", job.latency_s + _PATIENCE_S)
 
 
 def _given(process: Process, command: str, longest_s: float) -> list[float]:

@@ -44,7 +44,8 @@ def timed_trial(context: TrialContext, planned: StepCell, purpose: Purpose, seed
         context.setup.study,
         context.setup.generator(context.cell),
     )
-    job, seeks_peak = job_for(context, planned.load, seed), cell["rate"] == "peak"
+    job = replace(job_for(context, planned.load, seed), batch_wakeups=bool(study.batch_wakeups))
+    seeks_peak = cell["rate"] == "peak"
     if purpose == "calibration" and seeks_peak:
         job = replace(job, duration_s=min(job.duration_s, max(CALIBRATION_S, generator.shortest_s)))
     elif generator.batches(job) and UNBATCH in features_of(

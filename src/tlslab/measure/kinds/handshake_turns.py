@@ -93,9 +93,10 @@ def _load(seats: Sequence[_Seat], stacks: Iterable[Stack]) -> None:
     able = (one for one in stacks if TURNS in features_of(generator, one, first.placement))
     if not isinstance(generator, TurnTaker) or not (stack := next(able, None)):
         raise Refusal("unsupported", f"{generator.name} cannot give turns. Use --set turns=false.")
-    if not all(generator.batches(seat.job) for seat in seats):  # one process has one mode
-        for seat in seats:
-            seat.job = replace(seat.job, batch_wakeups=False)
+    batched = [replace(seat.job, batch_wakeups=True) for seat in seats]
+    if first.setup.study.batch_wakeups and all(map(generator.batches, batched)):
+        for seat, job in zip(seats, batched, strict=True):  # one process has one mode
+            seat.job = job
     with warm_turns(generator, stack, [(seat.context, seat.job) for seat in seats]) as turns:
         together(lambda seat: seat.reader.find_processes(), seats)
         _refuse_pollers(seats)

@@ -42,7 +42,6 @@ def job_for(context: TrialContext, load: Load, seed: int) -> Job:
         timeout_s=study.timeout_s,
         arrivals=study.arrivals,
         verify=study.verify or ("all" if _needs_secrecy(context) else "sample"),
-        batch_wakeups=bool(study.batch_wakeups),
         seed=seed,
         server_name=study.server_name,
     )
