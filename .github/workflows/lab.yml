@@ -6,6 +6,10 @@ on:
   schedule:
     - cron: "43 3 * * *"
   workflow_dispatch:
+    inputs:
+      accept:
+        description: Make this run's stack and templates the baseline
+        type: boolean
 
 permissions: {}
 
@@ -35,12 +39,34 @@ jobs:
       - name: Build before anything is rented
         run: ci/lab-job build
       - run: ci/site-branch pull site
+      - uses: actions/cache/restore@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
+        with:
+          path: baselines.gpg
+          key: baselines-lab-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: baselines-lab-
+      - id: open
+        run: ci/baselines open "$RUNNER_TEMP/baselines" baselines.gpg
+        env:
+          BASELINES_KEY: ${{ secrets.BASELINES_KEY }}
       - uses: aws-actions/configure-aws-credentials@b47578312673ae6fa5b5096b330d9fbac3d116df # v4.2.1
         with:
           role-to-assume: ${{ vars.LAB_ROLE_ARN }}
           aws-region: ${{ vars.LAB_REGION }}
       - run: ci/lab-job up
-      - run: ci/nightly --site site --out runs/night -- scaling --lab lab.toml
+      - run: >-
+          ci/nightly --site site --baselines "$RUNNER_TEMP/baselines" --out runs/night
+          ${{ inputs.accept && '--accept' || '' }} -- scaling --lab lab.toml
+      - name: Seal the baselines, since a fork's workflows can read this repository's caches
+        id: seal
+        if: ${{ !cancelled() && steps.open.outcome == 'success' }}
+        run: ci/baselines seal "$RUNNER_TEMP/baselines" baselines.gpg
+        env:
+          BASELINES_KEY: ${{ secrets.BASELINES_KEY }}
+      - if: ${{ !cancelled() && steps.seal.outcome == 'success' }}
+        uses: actions/cache/save@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
+        with:
+          path: baselines.gpg
+          key: baselines-lab-${{ github.run_id }}-${{ github.run_attempt }}
       - name: Hand on this run alone, scrubbed
         if: ${{ !cancelled() }}
         run: .venv/bin/tlslab publish runs/night --site tonight

@@ -4,6 +4,10 @@ on:
   schedule:
     - cron: "17 2 * * *"
   workflow_dispatch:
+    inputs:
+      accept:
+        description: Make this run's stack and templates the baseline
+        type: boolean
 
 permissions: {}
 
@@ -38,7 +42,29 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: ci/setup runtime
       - run: ci/site-branch pull site
-      - run: ci/nightly --site site --out runs/night
+      - uses: actions/cache/restore@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
+        with:
+          path: baselines.gpg
+          key: baselines-nightly-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: baselines-nightly-
+      - id: open
+        run: ci/baselines open "$RUNNER_TEMP/baselines" baselines.gpg
+        env:
+          BASELINES_KEY: ${{ secrets.BASELINES_KEY }}
+      - run: >-
+          ci/nightly --site site --baselines "$RUNNER_TEMP/baselines" --out runs/night
+          ${{ inputs.accept && '--accept' || '' }}
+      - name: Seal the baselines, since a fork's workflows can read this repository's caches
+        id: seal
+        if: ${{ !cancelled() && steps.open.outcome == 'success' }}
+        run: ci/baselines seal "$RUNNER_TEMP/baselines" baselines.gpg
+        env:
+          BASELINES_KEY: ${{ secrets.BASELINES_KEY }}
+      - if: ${{ !cancelled() && steps.seal.outcome == 'success' }}
+        uses: actions/cache/save@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
+        with:
+          path: baselines.gpg
+          key: baselines-nightly-${{ github.run_id }}-${{ github.run_attempt }}
       - name: Hand on this run alone, scrubbed
         if: ${{ !cancelled() }}
         run: .venv/bin/tlslab publish runs/night --site tonight

@@ -1,12 +1,19 @@
-"""Several nights of short real runs, with a slowdown and a failure planted."""
+"""The gate over nights of short real runs, with a slowdown, a failure and a lost baseline."""
 
+import json
 import os
+import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
-from product import CHECKOUT
+from product import CHECKOUT, tlslab
+
+from tlslab import read_run
+from tlslab.model.stack import Package
 
 STUDY = ["rsa2k", "--cores", "1", "--repeats", "4", "--duration", "300ms", "--connections", "8"]
+STUDY += ["--set", "max_warmup=300ms"]
 # Some twenty times a handshake's work for each request: no noise hides it, or passes for it.
 SLOW = """{% extends "haproxy.cfg.j2" %}{% block frontend %}
 {% for _ in range(400) %}
@@ -17,45 +24,103 @@ SLOW = """{% extends "haproxy.cfg.j2" %}{% block frontend %}
 WRONG = '{% extends "haproxy.cfg.j2" %}{% block groups %}MLKEM768{% endblock %}'
 
 
+def twin_of(stack, folder):
+    """The same programs under another digest."""
+    shutil.copytree(stack.root, folder / "rootfs", symlinks=True)
+    packages = [*stack.manifest.packages, Package(name="twin", version="1", sha256="0" * 64)]
+    manifest = stack.manifest.model_copy(update={"packages": packages}).sealed()
+    (folder / "stack.json").write_text(manifest.model_dump_json())
+    return folder
+
+
 @pytest.fixture(scope="module")
 def nights(stack, tmp_path_factory):
     folder, found = tmp_path_factory.mktemp("nights"), {}
-    plan = {"first": None, "second": None, "slow": SLOW, "mended": None, "broken": WRONG}
-    for name, template in plan.items():
-        words = [*STUDY, "--set", "max_warmup=300ms", "--stack", stack.folder]
+    homes = {"XDG_STATE_HOME": str(folder / "state"), "XDG_CACHE_HOME": str(folder / "cache")}
+
+    def night(name, *flags, template=None, stack=stack.folder):
+        words = ["--threshold", "70%", "--out", name, *flags, "--", *STUDY, "--stack", stack]
         if template:
             (folder / "own.j2").write_text(template)
             words += ["--template", "haproxy=own.j2"]
         summary = folder / f"{name}.md"
         done = subprocess.run(
-            [CHECKOUT / "ci/nightly", "--threshold", "70%", "--", *words],
+            [CHECKOUT / "ci/nightly", *words],
             cwd=folder,
-            env={**os.environ, "GITHUB_STEP_SUMMARY": str(summary)},
+            env={**os.environ, **homes, "GITHUB_STEP_SUMMARY": str(summary)},
             capture_output=True,
             text=True,
         )
-        assert "Traceback" not in done.stderr, done.stderr
-        found[name] = done.returncode, summary.read_text()
+        assert summary.exists() and summary.read_text() == done.stdout, done.stderr
+        found[name] = SimpleNamespace(status=done.returncode, said=done.stdout)
+
+    night("first", stack=twin_of(stack, folder / "twin"))
+    shutil.rmtree(folder / "twin")
+    night("second")
+    night("slow", template=SLOW)
+    night("slow-again", template=SLOW)
+    night("accepted", "--accept", template=SLOW)
+    night("broken", "--accept", template=WRONG)
+    night("lost", "--baselines", "elsewhere")
     return folder, found
 
 
-def test_only_the_slow_night_and_the_broken_one_exit_1(nights):
+def test_a_loss_stays_red_until_it_is_accepted_and_a_lost_baseline_is_no_pass(nights):
     _, found = nights
-    statuses = {name: status for name, (status, _) in found.items()}
-    assert statuses == {"first": 0, "second": 0, "slow": 1, "mended": 0, "broken": 1}, found
+    red = {name: night.status for name, night in found.items() if night.status}
+    assert red == {"slow": 1, "slow-again": 1, "broken": 1, "lost": 3}, found
 
 
 def test_the_job_summary_says_what_happened(nights):
     _, found = nights
-    assert "no earlier run" in found["first"][1]
-    assert "1 of 1 cells were measured" in found["slow"][1]
-    assert "| regression" in found["slow"][1].replace("*", "").lower()
-    assert "**failed**: `rsa2k with openssl on 1 core`" in found["broken"][1]
+    assert "accepted itself" in found["first"].said
+    assert "stack digest" in found["second"].said
+    assert "**regression**" in found["slow"].said and "haproxy template" in found["slow"].said
+    assert "**failed**: `rsa2k with openssl on 1 core`" in found["broken"].said
+    assert "gone" in found["lost"].said and "`--accept`" in found["lost"].said
 
 
-def test_every_night_is_published(nights):
+def test_only_the_first_night_and_a_sound_accepted_one_move_the_baseline(nights):
     folder, found = nights
-    assert len(list(folder.glob("site/runs/*/report.html"))) == len(found)
+    infos = {name: read_run(folder / name).info for name in found}
+    assert [name for name in found if infos[name].night.is_accepted] == ["first", "accepted"]
+    first = infos["first"].stacks["default"]
+    assert infos["slow-again"].stacks["baseline"].digest == first.digest
+    assert infos["broken"].templates == {"haproxy.baseline": SLOW, "haproxy": WRONG}
+    assert [cell["stack"] for cell in infos["broken"].cells] == ["baseline", "default"]
+
+
+def test_compare_gives_the_gates_verdict_from_the_run_and_from_the_site(nights):
+    folder, found = nights
+    for run in (folder / "slow", folder / "site/runs" / read_run(folder / "slow").info.id):
+        done = tlslab("compare", run, "--threshold", "70%")
+        assert done.returncode == 1 and done.stdout in found["slow"].said
+
+
+def test_every_night_is_published_on_one_line_without_a_template_a_stack_or_a_path(nights):
+    folder, found = nights
+    files = [path for path in folder.glob("site/**/*") if path.is_file()]
+    everything = "".join(path.read_text() for path in files)
+    assert not [word for word in ("set-var", "block groups", str(folder)) if word in everything]
+    (history,) = folder.glob("site/history/*.json")
+    rate, _ = json.loads(history.read_text())["cells"]
+    failed = [name for name, run in zip(found, rate["runs"], strict=True) if run["failure"]]
+    assert failed == ["slow", "slow-again", "broken", "lost"]
+
+
+def test_the_sealed_baselines_open_only_with_their_key_and_show_no_template(tmp_path):
+    def baselines(step, folder, key):
+        words = [CHECKOUT / "ci/baselines", step, tmp_path / folder, tmp_path / "sealed"]
+        return subprocess.run(words, env={**os.environ, "BASELINES_KEY": key}).returncode
+
+    assert baselines("open", "kept", "key") == 0  # the first night has nothing to open
+    (tmp_path / "kept/haproxy.j2").write_text("a private line")
+    assert baselines("seal", "kept", "") != 0 and not (tmp_path / "sealed").exists()
+    assert baselines("seal", "kept", "key") == 0
+    assert b"private" not in (tmp_path / "sealed").read_bytes()
+    assert baselines("open", "other", "wrong") != 0 and not list(tmp_path.glob("other/*"))
+    assert baselines("open", "back", "key") == 0
+    assert (tmp_path / "back/haproxy.j2").read_text() == "a private line"
 
 
 def test_history_survives_on_a_data_branch_between_fresh_checkouts(tmp_path):

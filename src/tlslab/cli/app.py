@@ -7,6 +7,7 @@ import typer
 
 from tlslab.cli.compare import compare
 from tlslab.cli.doctor import doctor
+from tlslab.cli.gate import gate
 from tlslab.cli.importing import import_
 from tlslab.cli.lab import lab_app
 from tlslab.cli.listing import list_
@@ -40,7 +41,8 @@ def _tlslab(
     """Measure what a TLS handshake costs, with evidence of what was measured."""
 
 
-for command in (run, speed, rerun, list_, doctor, build, exec_, report, compare, publish, import_):
+_MEASURING = (run, speed, rerun, gate)
+for command in (*_MEASURING, list_, doctor, build, exec_, report, compare, publish, import_):
     app.command(command.__name__.removesuffix("_"))(command)
 app.add_typer(stack_app, name="stack")
 app.add_typer(lab_app, name="lab")

@@ -58,9 +58,9 @@ def compare(
     from tlslab.publishing.public_run import public_run
     from tlslab.report.formats.comparison import to_json, to_markdown
 
-    as_json = _is_chosen("--format", output, {"markdown": False, "md": False, "json": True})
-    strict = _is_chosen("--fail-on", fail_on, {"regression": False, "inconclusive": True})
-    limit = _share("--threshold", threshold)
+    as_json = is_chosen("--format", output, {"markdown": False, "md": False, "json": True})
+    strict = is_chosen("--fail-on", fail_on, {"regression": False, "inconclusive": True})
+    limit = fraction_of("--threshold", threshold)
     if new is None and (history or drift or across_hosts):
         raise InputError(
             "--history, --drift and --across-hosts apply between two runs. "
@@ -84,7 +84,7 @@ def compare(
             runs[0],
             runs[1],
             threshold=limit,
-            drift=None if drift is None else _share("--drift", drift),
+            drift=None if drift is None else fraction_of("--drift", drift),
             history=_past_runs(history or []),
             across_hosts=across_hosts,
         )
@@ -98,14 +98,14 @@ def compare(
         raise typer.Exit(3)
 
 
-def _is_chosen(flag: str, text: str, choices: dict[str, bool]) -> bool:
+def is_chosen(flag: str, text: str, choices: dict[str, bool]) -> bool:
     try:
         return pick(text, choices, "choice")
     except ValueError as error:
         raise InputError(f"{flag}: {error}") from None
 
 
-def _share(flag: str, text: str) -> float:
+def fraction_of(flag: str, text: str) -> float:
     try:
         return share(text)
     except ValueError as error:

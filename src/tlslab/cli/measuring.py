@@ -38,8 +38,9 @@ def measure(
     yes: bool = False,
 ) -> None:
     old = read_run(out or api.RUNS / "latest", evidence=False) if resume else None
-    if old:
-        _refuse_changes(old, source, flags)
+    if old and (source or flags):
+        subject = {} if source else {"algorithms": old.info.study.get("algorithms")}
+        refuse_changes(old, load_study(source, **subject | flags))
     setup = Setup.stored(old.info) if old else Setup.of(load_study(source, **flags))
     if dry_run:
         if setup.study.lab:  # it logs in, which a run would not do without this
@@ -62,14 +63,9 @@ def split_study(names: list[str]) -> tuple[str | None, list[str]]:
     return next(iter(studies), None), [name for name in names if name not in studies]
 
 
-def _refuse_changes(old: Run, source: str | None, flags: dict[str, Any]) -> None:
+def refuse_changes(old: Run, asked: Study) -> None:
     """`--resume` may repeat the first command's settings, but not change them."""
-    if not source and not flags:
-        return
     stored = Setup.stored(old.info).study.model_copy(update={"seed": old.info.seed})
-    asked: Study = load_study(
-        source, **({} if source else {"algorithms": stored.algorithms}) | flags
-    )
     for key in sorted(asked.model_fields_set):
         then, now = getattr(stored, key), getattr(asked, key)
         if key == "stacks" and "default" not in now:

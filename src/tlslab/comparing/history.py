@@ -17,6 +17,7 @@ from tlslab.comparing.statistics import (
     stated_drift,
     variance_of_mean,
 )
+from tlslab.model.run import BASELINE_SIDE
 
 #: Fewer runs than this say too little of drift to replace the stated default.
 RUNS_NEEDED = 6
@@ -56,14 +57,20 @@ class ChangePoint:
     ratio: float
 
 
-def timelines(runs: Sequence[SampledRun], fingerprint: str, metric: str) -> dict[str, list[Point]]:
-    """For each cell on that hardware, its level in each of `runs` that shows one, oldest first."""
-    lines: dict[str, list[Point]] = defaultdict(list)
+def timelines(
+    runs: Sequence[SampledRun], fingerprint: str, metric: str
+) -> dict[tuple[str, bool], list[Point]]:
+    """By a cell's key and its mode, its level in each of `runs` on that hardware, oldest first.
+
+    Batched wake-ups spare a server on loopback, so the two modes never share a line.
+    """
+    lines: dict[tuple[str, bool], list[Point]] = defaultdict(list)
     for index, run in sorted(enumerate(runs), key=lambda item: item[1].info.started_at):
-        samples: dict[str, Sample] = {}
+        samples: dict[tuple[str, bool], Sample] = {}
         for sample in run.samples:
-            if sample.fingerprint == fingerprint and sample.shows_level(metric):
-                samples.setdefault(sample.key, sample)
+            is_own = sample.fingerprint == fingerprint and sample.cell["stack"] != BASELINE_SIDE
+            if is_own and sample.shows_level(metric):
+                samples.setdefault((sample.key, sample.batched), sample)
         typical = pooled(sample.logs[metric].values() for sample in samples.values())
         for key, sample in samples.items():
             variance = variance_of_mean(sample.logs[metric].values(), typical, metric)

@@ -22,7 +22,7 @@ from tlslab.model.metrics import (
     combines_as,
     value_of,
 )
-from tlslab.model.run import HostFacts, RunInfo
+from tlslab.model.run import BASELINE_SIDE, HostFacts, RunInfo
 from tlslab.model.summary import CellStatus
 from tlslab.model.trial import RETRIED, Load, Trial
 
@@ -64,6 +64,8 @@ class Sample:
     #: The digest of the stack that served it.
     stack: str | None
     load: Load | None
+    #: Its generator batched its wake-ups.
+    batched: bool
     #: On a virtual machine, how long all of that host's timed trials took.
     watched_s: float | None
     #: By metric, then by round.
@@ -138,6 +140,20 @@ def sample_run(run: Run) -> SampledRun:
     return SampledRun(run.info, [_sample(g, run.info, g.cell.id in planned) for g in groups])
 
 
+def without_baseline(run: Run) -> Run:
+    """A gate's run as a plain run of tonight's side."""
+    info = run.info
+    kept = {
+        "cells": [cell for cell in info.cells if cell["stack"] != BASELINE_SIDE],
+        "stacks": {key: stack for key, stack in info.stacks.items() if key != BASELINE_SIDE},
+        "templates": {
+            k: v for k, v in info.templates.items() if not k.endswith(f".{BASELINE_SIDE}")
+        },
+    }
+    trials = [trial for trial in run.trials if trial.cell["stack"] != BASELINE_SIDE]
+    return Run(run.path, info.model_copy(update=kept), trials)
+
+
 def _sample(group: CellTrials, info: RunInfo, planned: bool) -> Sample:
     cell = group.cell
     values: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -170,9 +186,17 @@ def _sample(group: CellTrials, info: RunInfo, planned: bool) -> Sample:
         fingerprint=info.hosts.get(cell.text("host"), HostFacts()).fingerprint,
         stack=stack.digest if stack else None,
         load=load,
+        batched=_was_batched(cell, load, info),
         watched_s=group.watched_s,
         logs=logs,
     )
+
+
+def _was_batched(cell: Cell, load: Load | None, info: RunInfo) -> bool:
+    if load and info.format == 1:  # its trials do not say
+        could = load.mode == "closed" and cell.declared.is_loaded and cell["generator"] == "tlsload"
+        return could and bool(info.study.get("batch_wakeups"))
+    return bool(load and load.batched)
 
 
 def _at_fraction(cell: Cell) -> bool:

@@ -16,6 +16,14 @@ BASELINE_SIDE = "baseline"
 
 _Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{12,64}$")]
 NightVerdict = Literal["first", "passed", "inconclusive", "regression", "failed", "unjudged"]
+VERDICT_WORDS: dict[NightVerdict, str] = {
+    "first": "first night",
+    "passed": "passed",
+    "inconclusive": "inconclusive",
+    "regression": "regression",
+    "failed": "failed",
+    "unjudged": "could not tell",
+}
 
 
 def template_key(server: str, number: int = 1, stack: str = "") -> str:

@@ -4,16 +4,19 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
+from tlslab.analysis.ratios.conditions import between_runs
 from tlslab.analysis.results import grouped
 from tlslab.comparing.history import Drift, change_points, drift_of, timelines
-from tlslab.comparing.samples import P99, Sample, SampledRun
+from tlslab.comparing.samples import P99, Sample, SampledRun, sample_run, without_baseline
 from tlslab.comparing.statistics import Shift
 from tlslab.model.cell import Cell
+from tlslab.model.folder import Run
 from tlslab.model.notes import (
     NOTES,
 )
-from tlslab.model.run import HostFacts, RunInfo
+from tlslab.model.run import VERDICT_WORDS, HostFacts, RunInfo, template_key
 
 #: A cell's chart and table show this many of its latest runs. The JSON beside them has all.
 _RUNS_SHOWN = 60
@@ -23,7 +26,12 @@ _RUNS_SHOWN = 60
 class Published:
     #: Its folder under runs/.
     name: str
+    #: Of a gate's run, tonight's side.
     run: SampledRun
+
+    @classmethod
+    def of(cls, name: str, run: Run) -> "Published":
+        return cls(name, sample_run(without_baseline(run)))
 
     @property
     def info(self) -> RunInfo:
@@ -54,6 +62,8 @@ class Entry:
     run: Published
     sample: Sample
     metric: str
+    #: What differs from the cell's run before, such as "stack".
+    config: Sequence[str]
     value: float | None
     low: float | None = None
     high: float | None = None
@@ -64,6 +74,16 @@ class Entry:
     def is_bound(self) -> bool:
         """The server can do at least this rate. Of a latency, it would be the upper end."""
         return self.value is not None and self.metric != P99 and self.sample.is_bound(self.metric)
+
+    @property
+    def failure(self) -> str | None:
+        """Why this cell, or its whole night, was red."""
+        night = self.run.info.night
+        if self.sample.status in ("failed", "fallback"):
+            return self.sample.status
+        if self.sample.standing.failures:
+            return "failed in some trials"
+        return f"gate: {VERDICT_WORDS[night.verdict]}" if night and night.is_red else None
 
     @property
     def shows_level(self) -> bool:
@@ -93,7 +113,11 @@ class Timeline:
     def before(self, entry: Entry) -> Entry:
         """The last entry of the level that ends where `entry` begins."""
         earlier = self.entries[: self.entries.index(entry)]
-        return next(e for e in reversed(earlier) if e.shows_level)
+        return next(
+            e
+            for e in reversed(earlier)
+            if e.shows_level and e.sample.batched == entry.sample.batched
+        )
 
 
 @dataclass(frozen=True)
@@ -114,9 +138,31 @@ class HostHistory:
         return (self.facts.cpu_model or "Unknown CPU") + cores
 
     @property
+    def by_cell(self) -> list[list[Timeline]]:
+        return list(grouped(self.timelines, lambda line: line.cell.id).values())
+
+    @property
     def changes(self) -> list[tuple[Timeline, Entry]]:
+        """A peak's CPU time moves with its rate, which says so for both."""
         found = [(t, e) for t in self.timelines for e in t.entries if e.change is not None]
-        return sorted(found, key=lambda pair: pair[1].run.info.started_at, reverse=True)
+        steps = grouped(found, lambda p: (p[0].cell.id, p[1].run.name, p[0].metric == P99))
+        firsts = (same[0] for same in steps.values())
+        return sorted(firsts, key=lambda pair: pair[1].run.info.started_at, reverse=True)
+
+    @property
+    def events(self) -> list[tuple[Published, list[str]]]:
+        """Newest first, the runs that failed, were accepted or changed the config, and what did."""
+        entries = grouped((e for t in self.timelines for e in t.entries), lambda e: e.run.name)
+        found = []
+        for run in reversed(self.runs):
+            config = dict.fromkeys(c for entry in entries.get(run.name, ()) for c in entry.config)
+            night = run.info.night
+            failed = any(
+                s.status in ("failed", "fallback") or s.standing.failures for s in run.run.samples
+            )
+            if config or failed or (night and (night.is_red or night.is_accepted)):
+                found.append((run, list(config)))
+        return found[:_RUNS_SHOWN]
 
 
 def histories(runs: Sequence[Published]) -> Iterator[HostHistory]:
@@ -147,34 +193,79 @@ def _fill(host: HostHistory) -> None:
     for metric in dict.fromkeys(metric for _, metric in wanted):
         lines[metric] = timelines([run.run for run in host.runs], fingerprint, metric)
         host.drifts[metric] = drift_of(lines[metric].values(), metric, between_changes=True)
+    configs = {key: _configs(host.runs, seen) for key, seen in cells.items()}
+    # A peak's rate and CPU time are one chance of a false mark.
+    family = len({(key, metric == P99) for key, metric in wanted})
     for key, metric in wanted:
-        line = lines[metric].get(key, [])
-        changes = change_points(line, host.drifts[metric], len(wanted)) if line else []
-        ratios = {line[change.index].run: change.ratio - 1 for change in changes}
-        halves = {p.run: Shift(p.mean, p.variance).half_width(1) for p in line}
+        ratios: dict[int, float] = {}
+        halves: dict[int, float] = {}
+        for line in (lines[metric].get((key, batched), []) for batched in (False, True)):
+            changes = change_points(line, host.drifts[metric], family)
+            ratios |= {line[change.index].run: change.ratio - 1 for change in changes}
+            halves |= {p.run: Shift(p.mean, p.variance).half_width(1) for p in line}
         entries = [
-            _entry(host.runs[index], sample, metric, halves.get(index), ratios.get(index))
-            for index, sample in cells[key].items()
+            _entry(host.runs[n], sample, metric, configs[key][n], halves.get(n), ratios.get(n))
+            for n, sample in cells[key].items()
         ]
         host.timelines.append(Timeline(entries[0].sample.cell.without("host"), metric, entries))
 
 
 def _metrics(samples: Iterable[Sample]) -> Iterable[str]:
-    """A cell's headline figure, and its latency where the offered rate is the same in all runs."""
+    """A cell's headline figure, its CPU time, and its latency where the offered rate is fixed."""
     found = []
     for sample in samples:
         is_fixed = not isinstance(sample.cell["rate"], str)
-        found += [sample.headline, P99 if is_fixed and P99 in sample.logs else None]
+        further = [sample.cost, P99] if is_fixed else [sample.cost]
+        found += [sample.headline, *(metric for metric in further if metric in sample.logs)]
     return dict.fromkeys(filter(None, found))
 
 
+def _configs(runs: Sequence[Published], samples: dict[int, Sample]) -> dict[int, list[str]]:
+    """For each run of one cell, what changed since the run before."""
+    changed: dict[int, list[str]] = {index: [] for index in samples}
+    for (first, old), (second, new) in pairwise(samples.items()):
+        before, after = runs[first].info, runs[second].info
+        if old.stack != new.stack:
+            changed[second].append("stack")
+        if _template(before, old.cell) != _template(after, new.cell):
+            changed[second].append("template")
+        changed[second] += _settings(before, after)
+    # A run without figures had no mode.
+    loaded = [(index, sample) for index, sample in samples.items() if sample.load]
+    for (_, old), (index, new) in pairwise(loaded):
+        if old.batched != new.batched:
+            changed[index].append("wake-ups " + ("batched" if new.batched else "not batched"))
+    return changed
+
+
+def _template(info: RunInfo, cell: Cell) -> str | None:
+    key = template_key(cell.text("server"), int(cell["template"]))
+    return info.templates.get(key) if cell.declared.is_loaded else None
+
+
+def _settings(old: RunInfo, new: RunInfo) -> list[str]:
+    apart: dict[str, object] = {"stacks": {}, "templates": {}, "hosts": {}, "load_hosts": {}}
+    found = between_runs(old.model_copy(update=apart), new.model_copy(update=apart))
+    return [
+        difference.subject.removesuffix("_s")
+        for difference in found
+        # A key that the older format lacks was not changed.
+        if difference.subject != "batch_wakeups" and (difference.old or old.format == new.format)
+    ]
+
+
 def _entry(
-    run: Published, sample: Sample, metric: str, half: float | None, change: float | None
+    run: Published,
+    sample: Sample,
+    metric: str,
+    config: list[str],
+    half: float | None,
+    change: float | None,
 ) -> Entry:
     if metric not in sample.logs:
-        return Entry(run, sample, metric, None)
+        return Entry(run, sample, metric, config, None)
     value = math.exp(sample.mean(metric))
     if half is None or len(sample.logs[metric]) < 2:
-        return Entry(run, sample, metric, value, change=change)
+        return Entry(run, sample, metric, config, value, change=change)
     low, high = value / math.exp(half), value * math.exp(half)
-    return Entry(run, sample, metric, value, low, high, change)
+    return Entry(run, sample, metric, config, value, low, high, change)

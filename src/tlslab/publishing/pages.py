@@ -6,17 +6,26 @@ from typing import Literal
 
 from markupsafe import Markup
 
+from tlslab.model.run import VERDICT_WORDS
 from tlslab.publishing.history import Entry, HostHistory, Published, Timeline, histories
-from tlslab.report.charts.lines import Axis, Line, Point, line_chart
+from tlslab.report.charts.lines import Axis, Line, Point, line_chart, marker
 from tlslab.report.formats.comparison import figure_name, number, percent
 from tlslab.report.formats.page import environment
+
+#: Each one's colour and shape. site.css makes the last colour that of a fault.
+_KEYS = {"not batched": (0, 0), "batched": (3, 1), "config changed": (6, 3), "failed": (7, 5)}
 
 
 def render_pages(runs: Sequence[Published], unreadable: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each file's path in the site, and its content. The same runs give the same bytes."""
     ordered = sorted(runs, key=lambda run: (run.info.started_at, run.name))
     hosts = sorted(histories(ordered), key=lambda host: (host.origin != "measured", host.title))
-    functions = {"number": number, "percent": percent, "figure_name": figure_name}
+    functions: dict[str, object] = {
+        "number": number,
+        "percent": percent,
+        "figure_name": figure_name,
+    }
+    functions |= {"verdict_words": VERDICT_WORDS, "keys": {k: marker(*v) for k, v in _KEYS.items()}}
     for host in hosts:
         page = environment().get_template("site/history.html.j2")
         yield f"history/{host.name}.json", _as_json(host)
@@ -30,15 +39,29 @@ def render_pages(runs: Sequence[Published], unreadable: Sequence[str]) -> Iterat
 
 def _chart(line: Timeline) -> Markup:
     placed = list(enumerate(line.shown, 1))
-    points = [
-        Point(x, e.value, e.low, e.high, _tip(e), _kind(e))
-        for x, e in placed
-        if e.value is not None
+    lines = [
+        Line(
+            "",
+            [
+                Point(x, e.value, e.low, e.high, _tip(e), _kind(e))
+                for x, e in placed
+                if e.value is not None and e.sample.batched == batched
+            ],
+            *_KEYS["batched" if batched else "not batched"],
+        )
+        for batched in (False, True)
+    ]
+    # These stand on the axis: a change before its run, and a failure under it.
+    changed = [Point(x - 0.5, 0, tip="\n".join(e.config)) for x, e in placed[1:] if e.config]
+    failed = [Point(x, 0, tip=f"{e.failure}\n{e.run.date}") for x, e in placed if e.failure]
+    lines += [
+        Line(name, points, *_KEYS[name], joined=False)
+        for name, points in (("config changed", changed), ("failed", failed))
     ]
     marks = [(x - 0.5, percent(e.change)) for x, e in placed[1:] if e.change is not None]
     ticks = {float(x): entry.run.date[:10] for x, entry in placed}
     return line_chart(
-        [Line("", points)],
+        [drawn for drawn in lines if drawn.points],
         Axis("runs, oldest first", ticks=ticks, include=(1, len(placed))),
         Axis(figure_name(line.metric, line.cell)),
         marks,
@@ -58,7 +81,8 @@ def _tip(entry: Entry) -> str:
         figure += f" ({number(entry.low)}–{number(entry.high)})"
     status = "" if entry.sample.status == "ok" else entry.sample.status
     stack = f"stack {entry.sample.stack[:12]}" if entry.sample.stack else ""
-    return "\n".join(filter(None, [figure, status, entry.run.date, stack]))
+    mode = "wake-ups batched" if entry.sample.batched else ""
+    return "\n".join(filter(None, [figure, status, entry.run.date, stack, mode]))
 
 
 def _as_json(host: HostHistory) -> str:
@@ -77,6 +101,9 @@ def _as_json(host: HostHistory) -> str:
                     "low": entry.low,
                     "high": entry.high,
                     "change": entry.change,
+                    "batched": entry.sample.batched,
+                    "config_changes": entry.config,
+                    "failure": entry.failure,
                 }
                 for entry in line.entries
             ],

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from tlslab.comparing.samples import sample_run
 from tlslab.model.errors import InputError, TlslabError
 from tlslab.model.folder import Run, read_run
 from tlslab.model.trial import Trial
@@ -65,7 +64,7 @@ class _Publisher:
                 run = max(run, held, key=lambda candidate: len(candidate.trials))
                 break
         self._store.put_run(name, run)
-        self.held[name] = Published(name, sample_run(run))
+        self.held[name] = Published.of(name, run)
 
     def keep(self, folder: Path) -> None:
         """Takes in a run that the site has, and cleans it of what may not be public."""
@@ -82,7 +81,7 @@ class _Publisher:
             if (public.info, public.trials) != (run.info, run.trials):
                 self._store.put_run(folder.name, public_run(read_run(folder)))
                 self.said.append(f"Cleaned runs/{folder.name} of text that may be private.")
-            self.held[folder.name] = Published(folder.name, sample_run(public))
+            self.held[folder.name] = Published.of(folder.name, public)
 
     def pages(self) -> list[tuple[str, str]]:
         try:

@@ -156,28 +156,40 @@ def _locked(path: Path) -> Iterator[None]:
             os.close(descriptor)
 
 
-def _claim(path: Path) -> None:
+def check_site(path: Path) -> None:
+    """Raises InputError if nothing could be published there. Changes nothing."""
     marker = path / MARKER
-    if not marker.is_file():
-        if others := sorted(e.name for e in path.iterdir() if e.name not in _HOSTING_FILES):
-            raise InputError(
-                f"{path} holds other files, such as {others[0]}, and is not a tlslab site. "
-                "Name a new or empty folder with --site."
-            )
-        marker.touch()  # one step, so no crash leaves a folder that is neither empty nor marked
+    nearest = next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest} is no folder that you can write. Name another --site.")
+    others = sorted(entry.name for entry in path.glob("*") if entry.name not in _HOSTING_FILES)
+    if others and not marker.is_file():
+        raise InputError(
+            f"{path} holds other files, such as {others[0]}, and is not a tlslab site. "
+            "Name a new or empty folder with --site."
+        )
     if marker.is_symlink() or any((path / name).is_symlink() for name in _FOLDERS):
         raise InputError(
             f"{path} holds a link where its own files belong, which could lead outside the site. "
             "Replace the link with what it points to."
         )
-    if marker.stat().st_size == 0:
-        marker.write_text(json.dumps({"format": FORMAT}) + "\n")
+    if not marker.is_file() or marker.stat().st_size == 0:
+        return
     try:
         is_newer = json.loads(marker.read_bytes())["format"] > FORMAT
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{marker} is damaged. Empty that file and publish again.") from None
     if is_newer:
         raise InputError(f"{path} was made by a newer tlslab. Upgrade tlslab.")
+
+
+def _claim(path: Path) -> None:
+    check_site(path)
+    marker = path / MARKER
+    if not marker.is_file():
+        marker.touch()  # one step, so no crash leaves a folder that is neither empty nor marked
+    if marker.stat().st_size == 0:
+        marker.write_text(json.dumps({"format": FORMAT}) + "\n")
 
 
 def _is_users(page: Path) -> bool:

@@ -12,6 +12,7 @@ from synthetic import synthetic_run, write_run
 from tlslab.importing import import_csv
 from tlslab.model.errors import InputError, TlslabError
 from tlslab.model.folder import read_run
+from tlslab.model.metrics import SERVER_CPU
 from tlslab.model.run import HostFacts
 from tlslab.publishing import history as site_history
 from tlslab.publishing.site import publish_runs
@@ -131,10 +132,11 @@ def test_history_is_by_hardware_in_order_of_time_with_the_change_point_marked(si
     other = made(7, hosts={"local": HostFacts(cpu_model="Another CPU")})
     publish(site, other, *runs[::-1])
     name = f"history/{runs[0].info.hosts['local'].fingerprint}-synthetic"
-    (cell,) = json.loads((site / f"{name}.json").read_text())["cells"]
+    cell, cpu = json.loads((site / f"{name}.json").read_text())["cells"]
+    assert (cpu["metric"], cpu["runs"][3]["change"]) == (SERVER_CPU, pytest.approx(2 / 3, abs=0.05))
     changes = [entry["change"] for entry in cell["runs"]]
     assert changes == [None, None, None, pytest.approx(-0.4, abs=0.02), None, None]
-    assert (site / f"{name}.html").read_text().count('<path class="mark"') == 1
+    assert (site / f"{name}.html").read_text().count('<path class="mark"') == 2
     assert len(list(site.glob("history/*.html"))) == 2
 
 
