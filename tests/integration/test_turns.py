@@ -1,11 +1,11 @@
 """A step of turns, on real servers."""
 
-import contextlib
 import json
 import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import one_step
 import pytest
@@ -87,29 +87,34 @@ def test_a_server_that_polls_gets_no_figure_from_turns(stack, tmp_path):
     assert "with no load" in trial.reason
 
 
-@pytest.mark.skipif(len(CORES) < 2, reason="missing hardware: a second core")
-def test_a_server_that_leaves_its_cores_fails_alone(stack, tmp_path):
-    given = allocate(CORES, 1)
-    lines = f"nbthread 2\ncpu-map 1/1 {given.server[0]}\ncpu-map 1/2 {given.load[0]}\n"
-    assert beside_a_sound_cell(stack, tmp_path, lines).cause == Cause.LEFT_CORES
+def move_to_another_core(pid):
+    if len(CORES) < 2:
+        pytest.skip("missing hardware: a second core")
+    os.sched_setaffinity(pid, allocate(CORES, 1).load)
 
 
-@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
-def test_a_server_that_dies_or_hangs_fails_alone(stack, tmp_path, monkeypatch, fate):
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (lambda pid: os.kill(pid, signal.SIGKILL), Cause.SERVER_DIED),
+        (lambda pid: os.kill(pid, signal.SIGSTOP), Cause.SERVER_DIED),
+        (move_to_another_core, Cause.LEFT_CORES),
+    ],
+)
+def test_a_server_that_dies_hangs_or_strays_fails_alone(stack, tmp_path, monkeypatch, fault, cause):
     seats, measure = [], Turns.measure
 
-    def after_a_fault(*arguments):
+    def after_the_fault(*arguments):
         context = seats[0].context
-        with contextlib.suppress(ProcessLookupError):
-            for pid in context.processes(context.placement)["server"]:
-                if b"haproxy" in b"".join(LocalHost().read([f"/proc/{pid}/comm"]).values()):
-                    os.kill(pid, fate)
+        pids = context.processes(context.placement)["server"]
+        (pid,) = (pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() == "haproxy\n")
+        fault(pid)
         measure(*arguments)
 
     monkeypatch.setattr(handshake_turns, "_refuse_pollers", seats.extend)
-    monkeypatch.setattr(Turns, "measure", after_a_fault)
+    monkeypatch.setattr(Turns, "measure", after_the_fault)
     trial = beside_a_sound_cell(stack, tmp_path)
-    assert (trial.status, trial.cause) == ("failed", Cause.SERVER_DIED)
+    assert (trial.status, trial.cause) == ("failed", cause)
 
 
 @pytest.mark.skipif(os.getuid() != 0 and not os.environ.get("CI"), reason="it needs root")
