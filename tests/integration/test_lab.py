@@ -52,7 +52,8 @@ def under_way(lab, stack, folder, *words):
 @pytest.fixture(scope="module")
 def study(lab, stack):
     file = lab.file(["big", "small"], ["load1", "load2"])
-    words = "mlkem768-fndsa512", "--server", "haproxy,nginx"
+    # Unbatched, so that the histograms hold exactly the window's connections.
+    words = "mlkem768-fndsa512", "--server", "haproxy,nginx", "--set", "batch_wakeups=false"
     return on_lab(lab, stack, lab.folder / "study", file, *words)
 
 
