@@ -84,7 +84,7 @@ def _info(info: RunInfo, names: Names) -> RunInfo:
         tlslab_version=version(info.tlslab_version),
         origin=among(info.origin, ("measured", "imported", "synthetic")) or UNKNOWN,
         study=study,
-        command=public_command(study, info.seed) if info.command else None,
+        command=public_command(study, info.seed, info.command) if info.command else None,
         runtime=among(info.runtime, KEYS["runtime"].words),
         cells=[names.cell(cell) for cell in info.cells],
         scenarios={name: _scenario(own, names) for name, own in info.scenarios.items()},

@@ -15,6 +15,8 @@ from tlslab.publishing.names import Names
 from tlslab.publishing.words import SHIPPED, among
 
 _LAB = "lab.toml"
+#: A run settles these by itself, so a command holds them only if the run's own did.
+_SETTLED = ("batch_wakeups", "turns")
 
 
 def public_study(info: RunInfo, names: Names) -> dict[str, Any]:
@@ -52,9 +54,12 @@ def public_study(info: RunInfo, names: Names) -> dict[str, Any]:
     return study | {key: value for key, value in made.items() if value}
 
 
-def public_command(study: dict[str, Any], seed: int) -> str:
+def public_command(study: dict[str, Any], seed: int, asked: str) -> str:
     """For what `public_study` gave. Those files need not exist, so nothing is validated."""
     settings: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in study.items()}
+    for key in _SETTLED:
+        if f"--set {key}=" not in asked:
+            settings.pop(key, None)
     templates = settings.pop("templates", {})
     settings["lab"] = Path(_LAB) if "lab" in study else None
     if "baseline_templates" in study:
