@@ -4,59 +4,11 @@ import random
 from collections import Counter
 
 import pytest
+from planning import plain, play, timed
 
-from tlslab import Trial, load_study
 from tlslab.analysis.cells import group_trials
 from tlslab.measure.trial.steady import is_steady
-from tlslab.model.histogram import Histogram
 from tlslab.model.metrics import RATE
-from tlslab.plan.planner import Planner
-from tlslab.plan.setup import Setup
-
-
-def plain(step):
-    return {"handshakes_per_s": step.load.offered_per_s or 1000.0 * step.cell.cores}
-
-
-def play(
-    server=plain, *, seed=1, begun=(), resumed_at=0, limited_by="server-cpu", broken=(), **settings
-):
-    setup = Setup.of(load_study(**{"scenarios": "rsa2k", "cores": 1} | settings))
-    planner = Planner(setup, setup.cells({"local": 128}), seed, resumed_at=resumed_at)
-    trials = list(begun)
-    while whole := planner.next_step(trials):
-        (step,) = whole.cells
-        metrics = server(step) if step.load else {}
-        latency = Histogram.of([metrics.pop("latency_us", 1000)]).encode()
-        notes, cause = metrics.pop("notes", []), metrics.pop("cause", None)
-        if step.blocked and step.blocked.cause == "host-fault":
-            notes = ["host-fault"]
-        failed = step.blocked or cause or (whole.purpose, step.cell.cores) in broken
-        trials.append(
-            Trial(
-                cell=step.cell,
-                purpose=whole.purpose,
-                round=whole.round,
-                status="failed" if failed else "ok",
-                load=step.load,
-                metrics=metrics,
-                histograms={"latency_us": latency},
-                limited_by=limited_by,
-                elapsed_s=1,
-                notes=notes,
-                cause=cause,
-            )
-        )
-        assert len(trials) < 2000
-    return trials
-
-
-def timed(trials, **factors):
-    return [
-        trial
-        for trial in trials
-        if trial.purpose == "measurement" and factors.items() <= trial.cell.factors.items()
-    ]
 
 
 def test_each_round_holds_every_cell_once_in_an_order_that_the_seed_fixes():

@@ -4,12 +4,15 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from statistics import geometric_mean, stdev
 
 from tlslab.analysis.estimates import allowing_for_spells, estimate, typical_spread
 from tlslab.analysis.factors import cores_of
 from tlslab.analysis.format_1 import judged_again
+from tlslab.analysis.levels import level_by_turns
+from tlslab.analysis.turns import Turns
 from tlslab.model.cell import Cell
-from tlslab.model.metrics import combines_as, value_of
+from tlslab.model.metrics import RATE, SERVER_CPU, TOTAL_CPU, combines_as, value_of
 from tlslab.model.quantities import FactorValue
 from tlslab.model.run import HostFacts
 from tlslab.model.summary import CellStatus, Estimate
@@ -30,6 +33,11 @@ class CellTrials:
     pool: "_Pool | None" = field(default=None, repr=False, compare=False)
     #: On a virtual machine, how long all of its timed trials took.
     watched_s: float | None = None
+    #: Its steps of turns, unless its whole trials contradict them.
+    turns: Turns | None = None
+    turns_disagree: bool = False
+    #: Its CPU time and its rate, where they follow from turns.
+    levels: dict[str, Estimate] = field(default_factory=dict)
 
     @property
     def used(self) -> list[Trial]:
@@ -58,8 +66,25 @@ class CellTrials:
         return [trial for trial in self.trials if not _LOST.isdisjoint(trial.notes)]
 
     def values(self, metric: str) -> list[float]:
-        found = (value_of(trial, metric) for trial in self.used)
-        return [value for value in found if value is not None and math.isfinite(value)]
+        """Moved to the level that turns give, if they give one."""
+        found, factor = (value_of(trial, metric) for trial in self.used), self._moved_by(metric)
+        return [value * factor for value in found if value is not None and math.isfinite(value)]
+
+    def by_round(self, metric: str) -> dict[int, float]:
+        """As the whole trials measured it."""
+        rounds: dict[int, list[float]] = defaultdict(list)
+        for trial in self.used:
+            if 0 < (value := value_of(trial, metric) or 0) < math.inf:
+                rounds[trial.round].append(value)
+        return {number: geometric_mean(values) for number, values in rounds.items()}
+
+    def follows_turns(self, metric: str) -> bool:
+        return _level_of(metric) in self.levels
+
+    def _moved_by(self, metric: str) -> float:
+        if (name := _level_of(metric)) not in self.levels:
+            return 1.0
+        return self.levels[name].value / geometric_mean(self.by_round(name).values())
 
     def spread(self, metric: str) -> float | None:
         """How far a metric that follows the machine's speed varies in cells like this one."""
@@ -68,11 +93,31 @@ class CellTrials:
     def estimate(self, metric: str) -> Estimate | None:
         """As reports show it."""
         found = estimate(self.values(metric), self.spread(metric))
+        if found and (level := self.levels.get(_level_of(metric))):
+            return level.times(found.value / level.value)
+        return self.allowing_for_spells(found, metric, len(self.used))
+
+    def allowing_for_spells(
+        self, found: Estimate | None, metric: str, repeats: int
+    ) -> Estimate | None:
         way = combines_as(metric)
         follows_speed = way == "cost" or (way == "rate" and self.cell["rate"] == "peak")
         if follows_speed and self.watched_s is not None:
-            return allowing_for_spells(found, self.watched_s, len(self.used))
+            return allowing_for_spells(found, self.watched_s, repeats, self.scatter(metric))
         return found
+
+    def scatter(self, metric: str) -> float | None:
+        """The noise that its host showed, if enough trials tell."""
+        values = self.values(metric)
+        own = stdev(map(math.log, values)) if len(values) > 4 and min(values) > 0 else None
+        return self.spread(metric) or own
+
+
+def _level_of(metric: str) -> str:
+    """Every rate moves with the rate of connections."""
+    if combines_as(metric) == "rate":
+        return RATE
+    return SERVER_CPU if metric == TOTAL_CPU else metric
 
 
 def group_trials(
@@ -89,9 +134,11 @@ def group_trials(
     series: dict[str, list[CellTrials]] = defaultdict(list)
     for group in groups.values():
         _decide(group)
+        group.turns = Turns.of(group.of("turns"))
         series[group.cell.without("cores").id].append(group)
     _share_spreads(groups.values())
     _time_the_watch(groups.values(), hosts or {})
+    level_by_turns(groups.values())
     return [g for line in series.values() for g in sorted(line, key=lambda g: cores_of(g.cell))]
 
 
@@ -104,7 +151,9 @@ class _Pool:
 
     def spread(self, metric: str) -> float | None:
         if metric not in self._spreads:
-            self._spreads[metric] = typical_spread(group.values(metric) for group in self.groups)
+            self._spreads[metric] = typical_spread(
+                (value_of(trial, metric) for trial in group.used) for group in self.groups
+            )
         return self._spreads[metric]
 
 

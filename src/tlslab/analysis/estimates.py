@@ -16,6 +16,8 @@ _BORROWED_DF = 4
 WATCH_S = 60
 _SPELL_ALLOWANCE = 0.3
 _SPELL_S = 4.5
+#: A run this long does not lie inside one spell.
+SPELLS_SEEN_S = 12
 
 
 def estimate(values: Iterable[float | None], spread: float | None = None) -> Estimate | None:
@@ -32,7 +34,7 @@ def estimate(values: Iterable[float | None], spread: float | None = None) -> Est
         return Estimate(value=known[0], low=end, high=end)
     if min(known) > 0:
         return _from_logs([math.log(value) for value in known], spread)
-    mean, half = _mean(known), _half_width(known, None) or 0.0
+    mean, half = _mean(known), half_width(known, None) or 0.0
     low = max(mean - half, 0.0) if min(known) == 0 else mean - half
     return Estimate(value=mean, low=low, high=mean + half)
 
@@ -61,15 +63,17 @@ def unpaired_ratio(
         return None
     centre = _mean(above) - _mean(below)
     if min(len(above), len(below)) < 2:
-        return _around(centre, None)
+        return around(centre, None)
     a, b = _variance(above) / len(above), _variance(below) / len(below)
     if a + b < 1e-24:
-        return _around(centre, 0.0)
+        return around(centre, 0.0)
     df = (a + b) ** 2 / (a**2 / (len(above) - 1) + b**2 / (len(below) - 1))
-    return _around(centre, student(round(df, 1), family) * math.sqrt(a + b))
+    return around(centre, student(round(df, 1), family) * math.sqrt(a + b))
 
 
-def allowing_for_spells(found: Estimate | None, watched_s: float, trials: int) -> Estimate | None:
+def allowing_for_spells(
+    found: Estimate | None, watched_s: float, trials: int, spread: float | None = None
+) -> Estimate | None:
     """`found`, for a virtual machine whose speed comes in slow and fast spells of seconds.
 
     Trials that follow each other within a spell are not independent, which is allowed for as in a
@@ -79,21 +83,37 @@ def allowing_for_spells(found: Estimate | None, watched_s: float, trials: int) -
         return found
     correlation = math.exp(-max(watched_s / trials, 0.1) / _SPELL_S)
     inflation = min((1 + correlation) / (1 - correlation), trials)
-    half = math.log(found.high / found.low) / 2 * math.sqrt(inflation)
-    return _around(math.log(found.value), math.hypot(half, spell_allowance(watched_s)))
+    half = log_half_width(found) * math.sqrt(inflation)
+    return around(math.log(found.value), math.hypot(half, spell_allowance(watched_s, spread)))
 
 
-def spell_allowance(watched_s: float) -> float:
+def spell_allowance(watched_s: float, spread: float | None = None) -> float:
     """A run that falls inside one spell shows no trace of the others, so no arithmetic on its
-    trials can find this margin. It is set by simulation."""
-    return _SPELL_ALLOWANCE * max(1 - watched_s / WATCH_S, 0) ** 2
+    trials can find this margin. It is set by simulation.
+
+    A run that is longer than a spell has met them, and they move it no further than its trials'
+    own `spread`.
+    """
+    margin = _SPELL_ALLOWANCE * max(1 - watched_s / WATCH_S, 0) ** 2
+    return min(margin, 1.96 * spread) if spread and watched_s >= SPELLS_SEEN_S else margin
+
+
+def log_half_width(found: Estimate) -> float:
+    return math.log(found.high / found.low) / 2 if found.low and found.high else 0.0
+
+
+def widened(found: Estimate, half: float) -> Estimate:
+    """By a further, independent error."""
+    if not found.low:
+        return found
+    return around(math.log(found.value), math.hypot(log_half_width(found), half))
 
 
 def mean_ratio(ratios: Sequence[Estimate]) -> Estimate:
     """The geometric mean of independent ratios. Their intervals add in quadrature."""
     halves = [math.log(r.high / r.low) / 2 for r in ratios if r.low and r.high]
     half = math.hypot(*halves) / len(ratios) if len(halves) == len(ratios) else None
-    return _around(_mean([math.log(ratio.value) for ratio in ratios]), half)
+    return around(_mean([math.log(ratio.value) for ratio in ratios]), half)
 
 
 def typical_spread(groups: Iterable[Iterable[float | None]]) -> float | None:
@@ -115,10 +135,10 @@ def student(df: float, family: int = 1) -> float:
 
 
 def _from_logs(logs: Sequence[float], spread: float | None, family: int = 1) -> Estimate:
-    return _around(_mean(logs), _half_width(logs, spread, family))
+    return around(_mean(logs), half_width(logs, spread, family))
 
 
-def _around(centre: float, half: float | None) -> Estimate:
+def around(centre: float, half: float | None) -> Estimate:
     value = math.exp(centre)
     if half is None:
         return Estimate(value=value)
@@ -126,7 +146,7 @@ def _around(centre: float, half: float | None) -> Estimate:
     return Estimate(value=value, low=value / factor, high=value * factor)
 
 
-def _half_width(values: Sequence[float], spread: float | None, family: int = 1) -> float | None:
+def half_width(values: Sequence[float], spread: float | None, family: int = 1) -> float | None:
     count = len(values)
     if count < 2:
         return None

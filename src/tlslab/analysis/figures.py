@@ -24,6 +24,7 @@ from tlslab.model.notes import (
     NOISY,
     NOTES,
     SYNTHETIC,
+    TURNS_DISAGREE,
 )
 from tlslab.model.run import RunInfo
 from tlslab.model.summary import CellSummary, Estimate, Percentiles
@@ -51,6 +52,7 @@ def summarise_cell(group: CellTrials, standing: Standing, info: RunInfo) -> Cell
         software=_is_software(group.cell, info),
         trials=len(timed),
         trials_used=len(used),
+        turn_steps=group.turns.steps if group.turns else 0,
         trials_by_status=dict(Counter(trial.status for trial in timed)),
         trials_missing=_missing(group, info),
         trials_lost=len(group.lost),
@@ -135,6 +137,8 @@ def _notes(group: CellTrials, standing: Standing, summary: CellSummary, origin: 
                 notes.add(note.name)
     if summary.rate and (summary.rate.half_width or 0) > NOISY_HALF_WIDTH:
         notes.add(NOISY)
+    if group.turns_disagree:
+        notes.add(TURNS_DISAGREE)
     if origin in (IMPORTED, SYNTHETIC):
         notes.add(origin)
     return sorted(notes)

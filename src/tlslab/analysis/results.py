@@ -1,6 +1,5 @@
 """Summarised cells together with their trials, and ratios between them."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from tlslab.analysis.estimates import paired_ratio, unpaired_ratio
 from tlslab.analysis.factors import cores_of
 from tlslab.analysis.standing import Standing
 from tlslab.model.cell import Cell
-from tlslab.model.metrics import combines_as, value_of
+from tlslab.model.metrics import CHARGED, SERVER_CPU, TOTAL_CPU, combines_as
 from tlslab.model.summary import CellSummary, Estimate
 
 T = TypeVar("T")
@@ -77,6 +76,8 @@ def can_pair(one: Result, other: Result) -> bool:
         return False
     if "imported" in one.summary.notes + other.summary.notes:
         return False
+    if in_turns(one, other):
+        return True
     mine, theirs = ({trial.round for trial in r.group.used} for r in (one, other))
     return len(mine & theirs) >= max(2, min(len(mine), len(theirs)) / 2)
 
@@ -92,18 +93,26 @@ def ratio(one: Result, other: Result, metric: str, family: int = 1) -> Estimate 
     return None
 
 
+def in_turns(one: Result, other: Result) -> bool:
+    return bool(one.group.turns and one.group.turns.over(other.group.turns, SERVER_CPU))
+
+
 def measured_ratio(one: Result, other: Result, metric: str, family: int = 1) -> Estimate | None:
+    if len({bool(r.summary.load and r.summary.load.batched) for r in (one, other)}) > 1:
+        return None  # on loopback the server pays for waking a client that does not batch
+    if (turns := one.group.turns) and in_turns(one, other):
+        if found := turns.ratio(other.group.turns, metric, family):
+            return found
+        follow = one.group.follows_turns(metric) and other.group.follows_turns(metric)
+        if follow and (
+            found := turns.ratio(
+                other.group.turns, TOTAL_CPU if metric == CHARGED else SERVER_CPU, family
+            )
+        ):
+            return found.inverse()
     if not can_pair(one, other):
         return unpaired_ratio(one.group.values(metric), other.group.values(metric), family)
-    above, below = _by_round(one, metric), _by_round(other, metric)
+    above, below = one.group.by_round(metric), other.group.by_round(metric)
     rounds = [number for number in above if number in below]
     spread = one.group.spread(metric)
     return paired_ratio([above[n] for n in rounds], [below[n] for n in rounds], spread, family)
-
-
-def _by_round(result: Result, metric: str) -> dict[int, float]:
-    rounds: dict[int, list[float]] = defaultdict(list)
-    for trial in result.group.used:
-        if 0 < (value := value_of(trial, metric) or 0) < math.inf:
-            rounds[trial.round].append(value)
-    return {number: math.prod(values) ** (1 / len(values)) for number, values in rounds.items()}

@@ -59,8 +59,10 @@ def _need(points: Sequence[Result], target: float) -> Need:
     lows = [rate.low for rate in rates if rate and rate.low]
     highs = [rate.high for rate in rates if rate and rate.high]
     if len(lows) == len(highs) == len(points):
-        ends = [cores, _machines(counts, lows, target)[1], _machines(counts, highs, target)[1]]
-        need.cores = Estimate(value=cores, low=min(ends), high=max(ends))
+        ends = [(hosts, cores), _machines(counts, lows, target), _machines(counts, highs, target)]
+        all_hosts, all_cores = zip(*ends, strict=True)
+        need.cores = Estimate(value=cores, low=min(all_cores), high=max(all_cores))
+        need.hosts_low, need.hosts_high = min(all_hosts), max(all_hosts)
     return need
 
 

@@ -78,7 +78,7 @@ def _is_held(trial: Trial) -> bool:
 
 def _is_failure(trial: Trial) -> bool:
     """A search may overload a server on purpose, but that must not kill it."""
-    timed = trial.purpose == "measurement" or trial.cause == Cause.SERVER_DIED
+    timed = trial.purpose in ("measurement", "turns") or trial.cause == Cause.SERVER_DIED
     return timed and trial.status in ("failed", "fallback") and not set(trial.notes) & set(RETRIED)
 
 

@@ -1,6 +1,6 @@
 """From a run to its summary. Nothing here reads a file or a clock."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tlslab.analysis.cells import CellTrials, group_trials
@@ -9,6 +9,7 @@ from tlslab.analysis.estimates import spell_allowance
 from tlslab.analysis.figures import summarise_cell
 from tlslab.analysis.fits.crossovers import crossovers_of
 from tlslab.analysis.fits.scaling import scaling_of
+from tlslab.analysis.precision import shortfall
 from tlslab.analysis.ratios.baselines import comparisons
 from tlslab.analysis.ratios.differences import conditions_of
 from tlslab.analysis.ratios.speedups import equivalents_of, slowdowns_of, speedups_of
@@ -21,20 +22,24 @@ from tlslab.model.folder import Run
 from tlslab.model.run import HostFacts, RunInfo
 from tlslab.model.stack import Manifest
 from tlslab.model.summary import StackSummary, Summary
+from tlslab.model.trial import Trial
 
 
 def analyse(run: Run, target_rates: Sequence[float] = ()) -> tuple[Summary, list[Result]]:
     """The summary without its sentences, and the results whose `summary` its cells are."""
     info = run.info
-    groups = group_trials(run.trials, info.cells, info.hosts)
-    results = [_result(group, info) for group in groups]
+    results = results_of(run.trials, info)
     split_cpu(results, info)
     sweeps = [series for series in series_of(results) if all(result.cores for result in series)]
     served = [series for series in sweeps if series[0].cell.declared.is_loaded]
     primitives = [
         result for result in results if result.ranked and not result.cell.declared.is_loaded
     ]
-    watches = [g.watched_s for g in groups if g.watched_s is not None and len(g.used) > 1]
+    allowances = [
+        spell_allowance(group.watched_s, group.scatter(group.cell.declared.cpu))
+        for group in (result.group for result in results)
+        if group.watched_s is not None and len(group.used) > 1
+    ]
     targets = target_rates or target_rates_of(info.study)
     summary = Summary(
         run=info.id,
@@ -45,7 +50,7 @@ def analyse(run: Run, target_rates: Sequence[float] = ()) -> tuple[Summary, list
         tlslab_version=info.tlslab_version,
         command=info.command,
         caveats=info.caveats,
-        spell_allowance=spell_allowance(min(watches)) if watches else 0.0,
+        spell_allowance=max(allowances, default=0.0),
         cells=[result.summary for result in results],
         scaling=[
             scaling_of(series)
@@ -63,7 +68,13 @@ def analyse(run: Run, target_rates: Sequence[float] = ()) -> tuple[Summary, list
         load_hosts={name: _host(facts) for name, facts in info.load_hosts.items()},
     )
     summary.reach = workload_gains_of(results, summary, info)
+    wanted = info.study.get("ratio_precision") or 0
+    summary.precision = shortfall(summary.comparisons, results, wanted)
     return summary, results
+
+
+def results_of(trials: Iterable[Trial], info: RunInfo) -> list[Result]:
+    return [_result(group, info) for group in group_trials(trials, info.cells, info.hosts)]
 
 
 def _result(group: CellTrials, info: RunInfo) -> Result:

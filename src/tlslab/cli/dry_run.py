@@ -9,8 +9,10 @@ from tlslab.measure.stacks import named_stacks
 from tlslab.measure.time_left import expected_seconds
 from tlslab.model.algorithms import caveat_of
 from tlslab.model.folder import Run
+from tlslab.model.study import TIME_BUDGET_S
 from tlslab.plan.planner import Planner
 from tlslab.plan.setup import Setup
+from tlslab.plan.sharpening import budget_s
 
 
 def show_plan(setup: Setup, begun: Run | None = None) -> None:
@@ -49,9 +51,10 @@ def _show(setup: Setup, sites: Placements, begun: Run | None) -> None:
     seconds = expected_seconds(setup, steps)
     outlook = f"{len(runnable)} of {len(cells)} cells can run here: about {duration_text(seconds)}"
     if study.precision:
-        outlook += (
-            f", or up to {duration_text(max(seconds, study.time_budget_s))} for the precision"
-        )
+        most_s = max(seconds, study.time_budget_s or TIME_BUDGET_S)
+        outlook += f", or up to {duration_text(most_s)} for the precision"
+    elif study.ratio_precision and len(runnable) > 1 and budget_s(study, cells) > seconds:
+        outlook += f", or up to {duration_text(budget_s(study, cells))} to narrow its ratios"
     if sites.price_per_hour:
         outlook += f", costing {seconds / 3600 * sites.price_per_hour:.2f}"
     console = results_console()

@@ -80,7 +80,12 @@ def plan(old: Sample | None, new: Sample | None, *, across_hosts: bool) -> Pair:
         pair.remarks += [Remark("cause", {"cause": new.cause})] if new.cause else []
     if old.has_figures and new.standing.failures and not old.standing.failures:
         pair.settled = "regression"
-    pair.lost = old.standing.counts and not new.standing.counts and pair.settled != "regression"
+    unlike = bool(old.load and new.load and old.load.batched != new.load.batched)
+    if unlike and old.load and pair.settled != "regression":
+        pair.settled = "inconclusive"
+        pair.remarks.append(Remark("unlike-wakeups", {"old": str(old.load.batched).lower()}))
+    is_lost = unlike or not new.standing.counts
+    pair.lost = old.standing.counts and is_lost and pair.settled != "regression"
     if pair.settled:
         pair.metrics = dict.fromkeys(pair.metrics)
     return pair
@@ -97,9 +102,13 @@ def _without_figures(old: Sample, new: Sample) -> Verdict:
 
 
 def _plan_figures(pair: Pair, old: Sample, new: Sample) -> None:
+    counts = pair.comparable and old.standing.counts and new.standing.counts
+    in_turns = counts and bool(new.turns_over(old, new.cost))
     for metric, judged in _wanted(pair, old, new).items():
         if metric in old.logs and metric in new.logs:
             allowed = _supported(metric, old, new) if pair.judgeable else frozenset()
+            if in_turns and not pair.judgeable:  # other programs hit both sides' turns alike
+                allowed, judged = _supported(metric, old, new), metric == new.cost
             pair.metrics[metric] = allowed if judged else None
     pair.remarks += _doubts("old", old) + _doubts("new", new)
     for note in NOTES:

@@ -77,6 +77,8 @@ class Comparison(BaseModel):
     new: str
     #: Two sides of one run, compared round by round, and the factor that tells them apart.
     interleaved: bool
+    #: Some cells are judged by steps in which their two sides took turns.
+    in_turns: bool = False
     factor: Literal["stack", "template"] | None = None
     verdict: Verdict
     threshold: float

@@ -9,6 +9,7 @@ from typing import Literal
 
 from tlslab.analysis.cells import CellTrials, group_trials
 from tlslab.analysis.standing import Standing, standing_of
+from tlslab.analysis.turns import Turns
 from tlslab.model.causes import Cause
 from tlslab.model.cell import Cell
 from tlslab.model.folder import Run
@@ -17,6 +18,7 @@ from tlslab.model.metrics import (
     ERRORS,
     METRICS,
     RATE,
+    SERVER_CPU,
     TOTAL_CPU,
     charged_cpu_us,
     combines_as,
@@ -70,6 +72,9 @@ class Sample:
     watched_s: float | None
     #: By metric, then by round.
     logs: dict[str, dict[int, float]]
+    turns: Turns | None = None
+    #: Its server's CPU was the limit, so its rate follows from its turns.
+    rate_follows_turns: bool = False
 
     @property
     def key(self) -> str:
@@ -119,6 +124,14 @@ class Sample:
     def cost(self) -> str:
         """Its CPU time, with that of the roles that it is charged for."""
         return TOTAL_CPU if TOTAL_CPU in self.logs else self.cell.declared.cpu
+
+    def turns_over(self, old: "Sample", metric: str) -> list[float]:
+        """The logarithm of its ratio to `old` in each step of turns, where those give it."""
+        if not self.turns:
+            return []
+        if metric == RATE and self.rate_follows_turns and old.rate_follows_turns:
+            return [-value for value in self.turns.over(old.turns, SERVER_CPU)]
+        return self.turns.over(old.turns, metric)
 
     def mean(self, metric: str) -> float:
         return fmean(self.logs[metric].values())
@@ -189,6 +202,8 @@ def _sample(group: CellTrials, info: RunInfo, planned: bool) -> Sample:
         batched=_was_batched(cell, load, info),
         watched_s=group.watched_s,
         logs=logs,
+        turns=group.turns,
+        rate_follows_turns=group.follows_turns(RATE),
     )
 
 

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from tlslab.analysis.factors import factor_of
 from tlslab.analysis.ratios.conditions import (
@@ -45,7 +46,9 @@ def compare_runs(
     across_hosts: bool = False,
 ) -> Comparison:
     """Drift is `drift` if that is given, else what `history` shows, else the default."""
-    matches = match(sample_run(old).samples, sample_run(new).samples)
+    # The steps of two runs have nothing to do with each other.
+    sides = ([replace(s, turns=None) for s in sample_run(run).samples] for run in (old, new))
+    matches = match(*sides)
     both = [(before, after) for before, after in matches if before and after]
     if not both:
         report = shlex.join(["tlslab", "report", str(old.path), str(new.path)])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from tlslab.analysis.turns import STOPPING_ALLOWANCE
 from tlslab.comparing.history import Drift
 from tlslab.comparing.pairs import ANY, Allowed, Pair
 from tlslab.comparing.result import VERDICTS, CellComparison, Change, Comparison, Remark, Verdict
@@ -35,13 +36,16 @@ class _Figure:
     watched_s: tuple[float | None, float | None]
     lower_bounds: tuple[bool, bool]
     at_peak: bool
+    #: The logarithm of new over old in each step of turns.
+    turns: list[float]
 
     @classmethod
     def of(cls, metric: str, old: Sample, new: Sample) -> "_Figure":
         watched_s = old.watched_s, new.watched_s
         bounds = _shown_as_bound(metric, old), _shown_as_bound(metric, new)
         logs = old.logs[metric], new.logs[metric]
-        return cls(metric, new.fingerprint, *logs, watched_s, bounds, new.cell["rate"] == "peak")
+        at_peak, turns = new.cell["rate"] == "peak", new.turns_over(old, metric)
+        return cls(metric, new.fingerprint, *logs, watched_s, bounds, at_peak, turns)
 
 
 class Judge:
@@ -80,6 +84,7 @@ class Judge:
             old=old,
             new=new,
             interleaved=self._drift is None,
+            in_turns=any(figure.turns for figures in self._figures for figure in figures),
             verdict=min(verdicts, key=VERDICTS.index),
             threshold=self._threshold,
             figures_judged=self._family,
@@ -162,6 +167,9 @@ class Judge:
 
     def _shift(self, figure: _Figure, borrow: bool) -> Shift:
         metric = figure.metric
+        if figure.turns:
+            variance = variance_of_mean(figure.turns, None, metric) * STOPPING_ALLOWANCE**2
+            return Shift(fmean(figure.turns), variance)
         typical = self._typical[metric, figure.fingerprint] if borrow else (None, None, None)
         if self._drift is None and len(paired := round_by_round(figure.old, figure.new)) > 1:
             return Shift(fmean(paired), variance_of_mean(paired, typical[2], metric))
@@ -203,7 +211,9 @@ class Judge:
         if len(members) < 2 or len({figure.fingerprint for figure in members}) > 1:
             return None
         old, new = _mean_rounds([f.old for f in members]), _mean_rounds([f.new for f in members])
-        return replace(members[0], old=old, new=new) if old and new else None
+        # The steps that all had are the first ones.
+        turns = [fmean(step) for step in zip(*(f.turns for f in members), strict=False)]
+        return replace(members[0], old=old, new=new, turns=turns) if old and new else None
 
 
 def _shown_as_bound(metric: str, sample: Sample) -> bool:

@@ -15,7 +15,9 @@ def command_for(study: Study) -> str:
     settings = study.model_dump(mode="json", exclude_defaults=True, exclude={"seed"})
     # The defaults of these depend on other settings.
     if "repeats" in study.model_fields_set:
-        settings["repeats"] = study.repeats
+        settings |= {"repeats": study.repeats, "ratio_precision": study.ratio_precision}
+        if not study.ratio_precision:
+            del settings["ratio_precision"]
     if study.max_p99_s:
         settings["rates"] = list(study.rates)
     kind = PRIMITIVE if study.algorithms and not (study.scenarios or study.templates) else HANDSHAKE

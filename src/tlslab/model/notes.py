@@ -10,6 +10,7 @@ from tlslab.model.trial import DISTURBED, LOWER_BOUND
 
 EMULATED, LITTLE_WORK, NOISY = "emulated", "little-work", "noisy"
 PARTIAL, SHARED_CORES = "partial", "shared-cores"
+TURNS_DISAGREE = "turns-disagree"
 IMPORTED, SYNTHETIC = "imported", "synthetic"
 
 
@@ -54,6 +55,11 @@ _DECLARED = (
         from_trials="never",
         from_standing="disturbed",
         limits_use=True,
+    ),
+    Note(
+        TURNS_DISAGREE,
+        "its whole trials contradicted its turns, so its ratios are from whole trials",
+        from_trials="never",
     ),
     Note(
         "no-client-certificate",

@@ -28,8 +28,10 @@ from tlslab.model.user_config import RelativePath, Sentence, UserConfig, one_of,
 
 MAX_TRIALS = 100_000
 MAX_CONNECTIONS = 100_000
-#: An old side against a new one needs this many rounds to show a loss of a fifth on a noisy host.
-_REPEATS_TO_COMPARE = 12
+#: The latter lets two cells end within a minute.
+TIME_BUDGET_S, RATIO_BUDGET_A_CELL_S = 600.0, 26.0
+#: Where turns sharpen the ratios, all cells' whole trials together give the level.
+_REPEATS_WITH_TURNS = 3
 
 
 def _server_name(text: str) -> str:
@@ -175,7 +177,7 @@ class Study(_Factors):
             "Trials of each cell.",
             "--repeats",
             "N",
-            chosen=f"5; {_REPEATS_TO_COMPARE} with two stacks or templates",
+            chosen=f"5; {_REPEATS_WITH_TURNS} where cells are compared, and more as ratios need",
         ),
     ] = 5
     precision: Annotated[
@@ -194,8 +196,12 @@ class Study(_Factors):
         _load("Compared cells also take the load in short turns, which sharpens their ratios."),
     ] = True
     time_budget_s: Annotated[
-        Seconds, Field(gt=0), _any("The run's length at which precision stops asking for more.")
-    ] = 600.0
+        Annotated[Seconds, Field(gt=0)] | None,
+        _any(
+            "The run's length at which a precision stops asking for more.",
+            chosen=f"{TIME_BUDGET_S:g} s; for ratios, at most {RATIO_BUDGET_A_CELL_S:g} s a cell",
+        ),
+    ] = None
     knee_points: Annotated[
         Whole, Field(ge=0, le=16), _load("Further core counts to measure around each knee or peak.")
     ] = 0
@@ -388,10 +394,24 @@ def load_study(source: Path | str | None = None, **settings: Any) -> Study:
     if "max_p99_s" in written | given and "rates" not in written | given:
         given["rates"] = ["peak", "highest"]
     study = validate(Study, written | given, place)
-    sides = max(map(len, [study.stacks, *study.templates.values()]))
-    if sides > 1 and "repeats" not in study.model_fields_set:
-        study = study.model_copy(update={"repeats": _REPEATS_TO_COMPARE})
+    stated = study.model_fields_set
+    if "repeats" in stated and "ratio_precision" not in stated:
+        study = study.model_copy(update={"ratio_precision": 0.0})
+    elif "repeats" not in stated and study.ratio_precision and _compares(study):
+        study = study.model_copy(update={"repeats": _REPEATS_WITH_TURNS})
     return study.model_copy(update={"options": _checked_options(study, place("options"))})
+
+
+def _compares(study: Study) -> bool:
+    """Whether its handshakes will have others to take turns with."""
+    if study.algorithms or study.target or not study.turns or study.rates != ("peak",):
+        return False
+    lists = [
+        study.values(f) for f in FACTORS.values() if f.role in ("subject", "setting") or f.refers_to
+    ]
+    return not study.scenarios or any(
+        len(values or ()) > 1 for values in (*lists, *study.templates.values())
+    )
 
 
 def _as_typed(key: str) -> str:

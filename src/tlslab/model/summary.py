@@ -144,6 +144,7 @@ class CellSummary(OfCell):
     #: Every timed trial; those that had the cell's status and so gave its figures; all by status.
     trials: int = 0
     trials_used: int = 0
+    turn_steps: int = 0
     trials_by_status: dict[str, int] = {}
     #: The repeats that `--resume` would add, and the trials that were lost to the host.
     trials_missing: int = 0
@@ -258,6 +259,21 @@ class Difference(BaseModel):
     baseline: str
 
 
+class AddedLatency(BaseModel):
+    p50: Estimate
+    p99: Estimate
+
+
+class Precision(BaseModel):
+    """Half-widths of ratios of CPU time, and the time that would bring the one to the other."""
+
+    wanted: float
+    reached: float
+    more_s: float
+    #: With what the run has spent.
+    total_s: float
+
+
 class Comparison(OfCell):
     """The figures of `cell` over those of `baseline`."""
 
@@ -265,6 +281,10 @@ class Comparison(OfCell):
     varies: str
     baseline: Cell
     paired: bool
+    #: Its ratios of CPU time are from turns, and those of rates follow from them where they can.
+    in_turns: bool = False
+    #: Between cells at the same offered rate.
+    added_latency_ms: AddedLatency | None = None
     #: Which of "runs", "hosts" and "stacks" the ratio is taken across.
     across: list[str] = []
     #: Whatever else differs between the two.
@@ -354,6 +374,9 @@ class WorkloadGain(OfCell):
 class Need(BaseModel):
     target_per_s: float
     hosts: int
+    #: At the two ends of the rate's interval.
+    hosts_low: int | None = None
+    hosts_high: int | None = None
     #: In all, with those of the key server.
     cores: Estimate
     key_server_cores: int | None = None
@@ -400,6 +423,8 @@ class Summary(BaseModel):
     caveats: list[str] = []
     #: How far intervals were widened because the run was short and its host virtual.
     spell_allowance: float = 0.0
+    #: Null unless a ratio is wider than the study asked.
+    precision: Precision | None = None
     answers: list[Answer] = []
     cells: list[CellSummary] = []
     scaling: list[Scaling] = []

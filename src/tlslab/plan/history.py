@@ -18,7 +18,7 @@ class History:
     def __init__(
         self, trials: Sequence[Trial], repeats: int, hosts: Mapping[str, HostFacts], resumed_at: int
     ) -> None:
-        self._all, self._hosts = trials, hosts
+        self.trials, self._hosts = trials, hosts
         self.size = len(trials)
         self.spent_s = sum(trial.elapsed_s for trial in trials)
         #: By cell, also those that do not stand.
@@ -38,7 +38,7 @@ class History:
     @cached_property
     def groups(self) -> dict[str, CellTrials]:
         """As the report will see them, so that a precision is the one that it shows."""
-        return {group.cell.id: group for group in group_trials(self._all, hosts=self._hosts)}
+        return {group.cell.id: group for group in group_trials(self.trials, hosts=self._hosts)}
 
     def of(self, cell: Cell, purpose: Purpose) -> list[Trial]:
         return self._standing.get((cell.id, purpose), [])

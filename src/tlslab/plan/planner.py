@@ -3,6 +3,7 @@
 Resuming, searching for a load and stopping at a precision are all this one mechanism. A run has
 three phases, each of which needs the results of those before it: the cells that stand alone,
 those at a rate relative to a peak, and further core counts around a knee.
+Then it sharpens its ratios.
 """
 
 import hashlib
@@ -15,12 +16,13 @@ from tlslab.analysis import knee_of
 from tlslab.model.causes import Cause
 from tlslab.model.cell import Cell
 from tlslab.model.refusal import Refusal
-from tlslab.model.run import HostFacts
-from tlslab.model.study import MAX_CONNECTIONS, MAX_TRIALS
+from tlslab.model.run import HostFacts, RunInfo
+from tlslab.model.study import MAX_CONNECTIONS, MAX_TRIALS, TIME_BUDGET_S
 from tlslab.model.trial import LOWER_BOUND, Load, Purpose, Trial
 from tlslab.plan.history import History
 from tlslab.plan.search import Search, search_concurrency, search_highest_rate, search_peak_rate
 from tlslab.plan.setup import Setup
+from tlslab.plan.sharpening import least_steps, next_narrowing, next_turns, steps_of, turn_sets
 from tlslab.plan.window_length import lengthened
 
 _CONNECTIONS_PER_THREAD = 32
@@ -65,12 +67,15 @@ class Planner:
             later -= {cell.id for cell in phase}
             # Once a later phase rests on this one's results, they must not change.
             if (not later or any(map(history.was_lost, phase))) and (
-                step := self._prepare(phase, history) or self._repeat(phase, history, first_round)
+                step := self._prepare(phase, history)
+                or self._repeat(
+                    [c for c in phase if self._wants_more(c, history)], history, first_round
+                )
             ):
                 return step
             rounds = [t.round for cell in phase for t in history.of(cell, "measurement")]
             first_round = max(rounds, default=first_round - 1) + 1
-        return None
+        return self._sharpen(history)
 
     def steps_left(self, trials: Sequence[Trial]) -> Iterator[tuple[Cell, Purpose]]:
         """Those that are certain to come. Searches and a precision may add more."""
@@ -89,6 +94,9 @@ class Planner:
                 yield cell, "calibration"
             for _ in range(len(history.of(cell, "measurement")), study.repeats):
                 yield cell, "measurement"
+        for same in turn_sets(self.setup, self.cells, history):
+            for _ in range(steps_of(same, history), least_steps(study)):
+                yield from ((cell, "turns") for cell in same)
 
     def _history(self, trials: Sequence[Trial]) -> History:
         return History(trials, self.setup.study.repeats, self.hosts, self.resumed_at)
@@ -116,19 +124,32 @@ class Planner:
                 return Step([StepCell(cell, found.load, proof)], "calibration")
         return None
 
-    def _repeat(self, phase: Sequence[Cell], history: History, first_round: int) -> Step | None:
-        waiting = [
-            cell for cell in phase if history.proven(cell) and self._wants_more(cell, history)
-        ]
+    def _sharpen(self, history: History) -> Step | None:
+        cells = next_turns(self.setup, self.cells, history)
+        if not cells:
+            info = RunInfo(
+                id="",
+                started_at="",
+                tlslab_version="",
+                cells=list(self.cells),
+                hosts=dict(self.hosts),
+            )
+            cells, wanting = next_narrowing(self.setup, self.cells, history, info)
+            if not cells:
+                return self._repeat(wanting, history, 0)
+        planned = [StepCell(c, self._load(c, history).load, history.proven(c)) for c in cells]
+        return Step(planned, "turns", steps_of(cells, history))
+
+    def _repeat(self, waiting: Sequence[Cell], history: History, first_round: int) -> Step | None:
         if not waiting:
             return None
 
-        def turn(cell: Cell) -> tuple[int, bytes, bytes]:
+        def order(cell: Cell) -> tuple[int, bytes, bytes]:
             done = len(history.of(cell, "measurement"))
             # Cells that are an old and a new run back to back, so noise hits both alike.
             return done, self._lot(done, cell.without("stack", "template")), self._lot(done, cell)
 
-        cell = min(waiting, key=turn)
+        cell = min(waiting, key=order)
         number = first_round + len(history.of(cell, "measurement"))
         load = self._load(cell, history).load
         if cell.declared.is_loaded:
@@ -146,11 +167,13 @@ class Planner:
 
     def _wants_more(self, cell: Cell, history: History) -> bool:
         study, done = self.setup.study, history.of(cell, "measurement")
+        if not history.proven(cell):
+            return False
         if len(done) < study.repeats:
             return True
         if (
             not study.precision
-            or history.spent_s >= study.time_budget_s
+            or history.spent_s >= (study.time_budget_s or TIME_BUDGET_S)
             or history.size >= MAX_TRIALS
         ):
             return False

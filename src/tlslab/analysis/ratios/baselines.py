@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from tlslab.analysis.factors import PLACE, cores_of, factor_of, varying_factors
 from tlslab.analysis.ratios.differences import differences
-from tlslab.analysis.results import Result, can_pair, grouped, ratio
+from tlslab.analysis.ratios.latency import added_latency
+from tlslab.analysis.results import Result, can_pair, grouped, in_turns, ratio
 from tlslab.model.cell import OPTION, Cell
 from tlslab.model.factors import factors_with
 from tlslab.model.metrics import CHARGED, SERVER_CPU, TOTAL_CPU
@@ -17,7 +18,8 @@ _CURVES = (*factors_with("curve"), "depth")
 
 
 def comparisons(results: Sequence[Result]) -> list[Comparison]:
-    kinds = grouped((result for result in results if result.ranked), lambda r: r.cell.kind)
+    compared = (result for result in results if result.ranked or _is_paced(result))
+    kinds = grouped(compared, lambda result: (result.cell.kind, result.cell["rate"]))
     return [
         compare(result, baseline, varies)
         for ranked in kinds.values()
@@ -28,10 +30,16 @@ def comparisons(results: Sequence[Result]) -> list[Comparison]:
     ]
 
 
+def _is_paced(result: Result) -> bool:
+    """It kept up with a rate that is the same for all cells."""
+    standing, fixed = result.standing, not isinstance(result.cell["rate"], str)
+    return fixed and result.summary.status == "ok" and standing.counts and not standing.disturbed
+
+
 def compare(result: Result, baseline: Result, varies: str) -> Comparison:
     mine, theirs = result.summary, baseline.summary
     # Shared cores are not whole ones.
-    rates_compare = result.standing.shared == baseline.standing.shared
+    rates_compare = result.at_peak and result.standing.shared == baseline.standing.shared
     remote = mine.charged_per_s or theirs.charged_per_s
     own_cpu = ratio(result, baseline, SERVER_CPU) if result.cell.declared.is_loaded else None
     return Comparison(
@@ -39,6 +47,8 @@ def compare(result: Result, baseline: Result, varies: str) -> Comparison:
         varies=varies,
         baseline=baseline.cell,
         paired=can_pair(result, baseline),
+        in_turns=in_turns(result, baseline),
+        added_latency_ms=None if result.at_peak else added_latency(result, baseline),
         across=[f"{name}s" for name in _places_apart(result.cell, baseline.cell)],
         also_differs=differences(result, baseline, varies),
         rate_ratio=ratio(result, baseline, result.cell.declared.rate) if rates_compare else None,

@@ -140,7 +140,9 @@ def _method(comparison: Comparison) -> list[str]:
         )
     if any(c.old_lower_bound or c.new_lower_bound for x in comparison.cells for c in x.changes):
         sentences.append("≥ marks a lower bound: the server can do at least that rate.")
-    if comparison.interleaved:
+    if comparison.in_turns:
+        sentences.append("Both sides took the load in short turns, wherever their engine allows.")
+    elif comparison.interleaved:
         sentences.append("Both sides ran in the same rounds, and are compared round by round.")
     elif comparison.drift:
         drifts = "; ".join(dict.fromkeys(map(_drift, comparison.drift)))

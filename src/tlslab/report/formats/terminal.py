@@ -22,9 +22,9 @@ from tlslab.report.sentences.remarks import (
     latency_of,
     load_of,
     notes_of,
+    on_intervals,
     reasons_of,
     tags_of,
-    widening_of,
 )
 from tlslab.report.sentences.words import BOUND_SIGNS, MISSING, number
 from tlslab.report.sentences.work import division_of_work, own_part, who_did_what
@@ -81,7 +81,7 @@ def _parts(summary: Summary) -> Iterator[RenderableType]:
     if measured := [cell.cell for cell in cells if cell.measured]:
         each = " or ".join(dict.fromkeys(unit_of([cell]) for cell in measured))
         units = f"CPU time is in microseconds per {each}."
-        yield _text(f"{units} Intervals are 95%. {widening_of(summary)}".strip(), "dim")
+        yield _text(f"{units} Intervals are 95%. {on_intervals(summary)}".strip(), "dim")
     elif not cells:
         yield _text("This run has no cells.")
     for note, meaning in notes_of(cells).items():

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tlslab.analysis.factors import engine_of
-from tlslab.analysis.ratios.baselines import BASELINES
+from tlslab.analysis.factors import engine_of, factor_of
+from tlslab.analysis.ratios.baselines import BASELINES, on_fewest_cores
 from tlslab.analysis.ratios.differences import differences
 from tlslab.analysis.ratios.speedups import field_of
 from tlslab.analysis.results import Result, grouped, ratio, series_of
@@ -25,7 +25,7 @@ from tlslab.report.sentences.limits import (
 from tlslab.report.sentences.names import Namer, on_cores, opening, unit_of
 from tlslab.report.sentences.primitives import primitive_answers
 from tlslab.report.sentences.settings import across, doubt, factor_answers
-from tlslab.report.sentences.words import brief, errors_of, figure, listed, times
+from tlslab.report.sentences.words import brief, errors_of, figure, listed, number, times
 from tlslab.report.sentences.work import division_of_work, own_part
 from tlslab.report.sentences.workloads import (
     baseline_sentences,
@@ -44,6 +44,7 @@ def answers(results: Sequence[Result], summary: Summary, study: Mapping[str, Any
     any_fitted = any(scaling.model != "none" for scaling in fits.values())
     speedups = grouped(summary.speedups, lambda found: found.cell.id)
     reach = grouped(summary.reach, lambda found: found.cell.id)
+    paced = grouped(on_fewest_cores(summary.comparisons), lambda found: found.cell.id)
     found = []
     cards = grouped(handshakes, lambda r: (r.cell.subject, namer.setting(r.cell)))
     for (scenario, setting), card in cards.items():
@@ -55,7 +56,10 @@ def answers(results: Sequence[Result], summary: Summary, study: Mapping[str, Any
             "workload": workload_sentences(field or _bounds(card), card, reach),
             "key-server": key_server_sentences(card, field, engines),
             "scaling": _scaling(field, card, fits) if any_fitted else (),
-            "load": (load_sentence(r.summary, study) for r in card if r.cell["rate"] == "highest"),
+            "load": [
+                *(load_sentence(r.summary, study) for r in card if r.cell["rate"] == "highest"),
+                *(_latency(found) for r in card for found in paced.get(r.cell.id, ())),
+            ],
         }
         found += [
             Answer(topic=topic, scenario=scenario, setting=setting, text=text)
@@ -68,6 +72,21 @@ def answers(results: Sequence[Result], summary: Summary, study: Mapping[str, Any
     primitives = [result for result in results if not result.cell.declared.is_loaded]
     found += primitive_answers(primitives, summary)
     return found + factor_answers(summary, Namer([result.cell for result in results]))
+
+
+def _latency(found: Comparison) -> str:
+    if not (added := found.added_latency_ms):
+        return ""
+    other = (
+        found.baseline.subject
+        if found.varies == "scenario"
+        else f"{found.varies}={factor_of(found.baseline, found.varies)}"
+    )
+    return (
+        f"At {number(float(found.cell['rate']))} a second with {engine_of(found.cell)} it adds "
+        f"{figure(added.p50, ' ms')} to the median latency of {other}, and "
+        f"{figure(added.p99, ' ms')} at p99."
+    )
 
 
 def _cost(

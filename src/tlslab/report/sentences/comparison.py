@@ -15,6 +15,8 @@ SENTENCES = {
     "unequal-peaks": _UNEQUAL,
     "unequal-rates": _UNEQUAL + " Measure both with `--rate {before:.0f}`.",
     "unlike-latencies": "Latency is not compared: the two sides timed different things.",
+    "unlike-wakeups": "One side's generator batched its wake-ups, which spares the server too. "
+    "Measure both with `--set batch_wakeups={old}`.",
     "failed-once": "The {side} side failed in 1 trial.",
     "failed": "The {side} side failed in {failures} trials.",
     "overloaded": "The {side} side was offered more than it could serve.",

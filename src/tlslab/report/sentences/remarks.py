@@ -1,5 +1,6 @@
 """What has to be said beside the figures, on the page and in the terminal alike."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -9,10 +10,10 @@ from tlslab.analysis.results import grouped
 from tlslab.model.notes import (
     NOTES,
 )
-from tlslab.model.summary import CellSummary, Percentiles, Summary
+from tlslab.model.summary import CellSummary, Percentiles, Precision, Summary
 from tlslab.report.sentences.limits import LIMITS
 from tlslab.report.sentences.names import Namer, on_cores
-from tlslab.report.sentences.words import errors_of, listed
+from tlslab.report.sentences.words import count, errors_of, listed
 
 STATUSES = {
     "ok": "measured, and the evidence agrees with what was asked",
@@ -48,12 +49,32 @@ class Reason:
     logs: str | None
 
 
-def widening_of(summary: Summary) -> str:
-    if summary.spell_allowance < 0.02:
+def on_intervals(summary: Summary) -> str:
+    """How they were come by, and what would narrow them."""
+    said = [_method(summary), _shortfall(summary.precision)]
+    if summary.spell_allowance >= 0.02:
+        said.append(
+            "Those of rates and times are widened, because a virtual machine's speed changes from "
+            f"second to second, which a run of under {WATCH_S} s may miss."
+        )
+    return " ".join(filter(None, said))
+
+
+def _method(summary: Summary) -> str:
+    in_turns = {found.in_turns for found in summary.comparisons if found.cell.declared.is_loaded}
+    if len(in_turns) > 1:
+        return "Ratios are from turns where cells could take them, and otherwise from whole trials."
+    return "".join(f"Ratios are from {'turns' if one else 'whole trials'}." for one in in_turns)
+
+
+def _shortfall(precision: Precision | None) -> str:
+    if not precision:
         return ""
+    minutes = math.ceil(precision.more_s / 60)
     return (
-        "They are widened, because a virtual machine's speed changes from second to second, which "
-        f"a run of under {WATCH_S} s may miss. More --repeats narrow them."
+        f"The widest of CPU time is ±{precision.reached * 100:.1f}%, and "
+        f"±{precision.wanted * 100:g}% would take about {count(minutes, 'more minute')}: "
+        f"--set time_budget={math.ceil(precision.total_s / 60)}m."
     )
 
 

@@ -333,14 +333,17 @@ def _differs(found: Comparison) -> bool:
 
 def _kind_of_ratio(found: Comparison) -> str:
     across = f", across {listed(found.across)}" if found.across else ""
-    return ("paired" if found.paired else "unpaired") + across
+    return ("in turns" if found.in_turns else "paired" if found.paired else "unpaired") + across
 
 
 def _need(need: Need) -> str:
     cores = need.cores
     bounds = f" ({exact(cores.low)}–{exact(cores.high)})" if cores.low != cores.high else ""
     remote = f", {count(need.key_server_cores, 'key core')}" if need.key_server_cores else ""
-    parts = (count(cores.value, "core"), bounds, count(need.hosts, "host") + remote)
+    hosts = count(need.hosts, "host")
+    if need.hosts_low != need.hosts_high:
+        hosts += f" ({exact(need.hosts_low)}–{exact(need.hosts_high)})"
+    parts = (count(cores.value, "core"), bounds, hosts + remote)
     return Markup("{}{}<br><small>{}</small>").format(*parts)
 
 

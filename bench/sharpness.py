@@ -1,0 +1,150 @@
+"""How sharp and how true ratios are, in real runs with default settings."""
+
+import argparse
+import contextlib
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from support import bench_stack, print_table, with_interval
+
+from tlslab import Run, load_study, run_study, summarise
+from tlslab.comparing.sides import compare_within
+from tlslab.model.summary import Estimate
+
+PLAIN, HYBRID = "rsa2k", "x25519mlkem768-rsa2k"
+UNLIKE = [PLAIN, HYBRID, "ecdsa-p256", "mlkem768-mldsa65"]
+UNCHANGED = '{% extends "haproxy.cfg.j2" %}\n'
+#: Wastes CPU time in one scenario.
+PLANTED = """{%% block frontend %%}
+{%% for _ in range(%d if scenario.name == "rsa2k" else 0) %%}
+    http-request set-var(txn.waste) str(abc),sha2(512),hex,sha2(512),hex
+{%% endfor %%}
+{{ super() }}
+{%% endblock %%}
+"""
+#: Busy for about a third of the time, in spells of seconds.
+NEIGHBOUR = """
+import random, time
+random.seed(%d)
+while True:
+    time.sleep(random.expovariate(1 / 4))
+    end = time.monotonic() + random.expovariate(1 / 2)
+    while time.monotonic() < end: pass
+"""
+
+
+class Bench:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.stack = folder, str(bench_stack().folder)
+
+    def run(self, *scenarios: str, **settings: Any) -> Run:
+        settings = {"cores": 1, "stacks": [self.stack]} | settings
+        out = Path(tempfile.mkdtemp(dir=self.folder), "run")
+        return run_study(load_study(scenarios=list(scenarios), **settings), out)
+
+    def templates(self, rules: int) -> dict[str, list[Path]]:
+        old, new = self.folder / "old.j2", self.folder / "new.j2"
+        old.write_text(UNCHANGED)
+        new.write_text(UNCHANGED + PLANTED % rules)
+        return {"haproxy": [old, new]}
+
+    def hybrid(self, runs: int) -> None:
+        rows = []
+        for host, beside in (("quiet", contextlib.nullcontext), ("a neighbour", neighbour)):
+            for _ in range(runs):
+                with beside():
+                    began_s = time.monotonic()
+                    ratio = cpu_ratios(self.run(PLAIN, HYBRID))[HYBRID]
+                seconds, width = time.monotonic() - began_s, ratio.half_width or 1
+                verdict = "met" if width <= 0.02 and seconds <= 60 else "MISSED"
+                rows.append([host, with_interval(ratio, ".3f"), f"{seconds:.0f}", verdict])
+        headings = ["host", "ratio", "seconds", "±2% in 60 s"]
+        print_table("The hybrid's CPU time over rsa2k's", headings, rows)
+
+    def agreement(self, rounds: int) -> None:
+        turns = cpu_ratios(self.run(*UNLIKE))
+        whole = cpu_ratios(self.run(*UNLIKE, turns=False, repeats=rounds, duration="2s"))
+        rows = [
+            [name, with_interval(ratio, ".3f"), with_interval(whole[name], ".3f"), f"{gap:+.1%}"]
+            for name, ratio in turns.items()
+            for gap in [ratio.value / whole[name].value - 1]
+        ]
+        headings = ["scenario", "turns", f"{rounds} whole trials of 2 s", "apart (target: 2%)"]
+        print_table("CPU time over rsa2k's", headings, rows)
+
+    def itself(self, runs: int) -> None:
+        both = [self.run(PLAIN, templates=self.templates(0)) for _ in range(runs)]
+        verdicts = Counter(compare_within(run).verdict for run in both)
+        ratios = [cpu_ratios(run)[PLAIN] for run in both]
+        held = sum((ratio.low or 2) <= 1 <= (ratio.high or 0) for ratio in ratios)
+        width = statistics.median(ratio.half_width or 1 for ratio in ratios)
+        print_table(
+            "A server against itself",
+            ["runs", "false alarms", "no regression", "intervals that hold 1", "median interval"],
+            [[runs, verdicts["regression"], verdicts["no regression"], held, f"±{width:.1%}"]],
+        )
+
+    def planted(self, runs: int) -> None:
+        trial_rules = 150
+        cost = cpu_ratios(self.run(PLAIN, templates=self.templates(trial_rules)))[PLAIN].value
+        templates = self.templates(round(trial_rules * (1 / 0.9 - 1) / (cost - 1)))
+        found, losses, others = 0, [], 0
+        for _ in range(runs):
+            run = self.run(*UNLIKE, engines=["openssl", "liboqs"], templates=templates)
+            losses.append(1 - 1 / cpu_ratios(run)[PLAIN].value)
+            for cell in compare_within(run).cells:
+                is_planted = cell.cell.subject == PLAIN
+                found += cell.verdict == "regression" and is_planted
+                others += cell.verdict == "regression" and not is_planted
+        print_table(
+            "A loss planted in one cell of six",
+            ["runs", "median loss", "found", "other cells blamed"],
+            [[runs, f"{statistics.median(losses):.1%}", found, others]],
+        )
+
+
+def cpu_ratios(run: Run) -> dict[str, Estimate]:
+    """By scenario: of the second template if there is one, else against the first scenario."""
+    found = summarise(run).comparisons
+    chosen = [one for one in found if one.varies == "template"] or found
+    return {one.cell.subject: one.server_cpu_ratio for one in chosen if one.server_cpu_ratio}
+
+
+@contextlib.contextmanager
+def neighbour() -> Iterator[None]:
+    loops = []
+    for cpu in os.sched_getaffinity(0):
+        program = NEIGHBOUR % random.randrange(2**32)
+        loops.append(subprocess.Popen([sys.executable, "-c", program], start_new_session=True))
+        os.sched_setaffinity(loops[-1].pid, {cpu})
+    try:
+        yield
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()
+
+
+def main() -> None:
+    sizes = {"hybrid": 3, "agreement": 60, "itself": 40, "planted": 20}
+    parser = argparse.ArgumentParser(description=__doc__)
+    for part, size in sizes.items():
+        parser.add_argument(f"--{part}", type=int, metavar="N", help=f"this part alone ({size})")
+    chosen = {part: size for part, size in vars(parser.parse_args()).items() if size}
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch))
+        for part, size in (chosen or sizes).items():
+            getattr(bench, part)(size)
+
+
+if __name__ == "__main__":
+    main()
