@@ -43,6 +43,7 @@ def test_a_quiet_host_stops_at_the_least_steps_and_a_noisy_one_when_it_is_narrow
     quiet = play(server(), in_turns=server(0.002), **BOTH)
     noisy = play(server(), in_turns=server(0.025), time_budget="5m", **BOTH)
     assert len(steps(quiet)) == LEAST_STEPS < len(steps(noisy)) < 60
+    assert len(timed(quiet, scenario=PLAIN)) == 5
     for trials in (quiet, noisy):
         summary = report(trials)
         (found,) = summary.comparisons

@@ -177,7 +177,7 @@ class Study(_Factors):
             "Trials of each cell.",
             "--repeats",
             "N",
-            chosen=f"5; {_REPEATS_WITH_TURNS} where cells are compared, and more as ratios need",
+            chosen=f"5; {_REPEATS_WITH_TURNS} where cells are compared, and more while time is left",
         ),
     ] = 5
     precision: Annotated[

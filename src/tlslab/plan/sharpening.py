@@ -20,6 +20,8 @@ from tlslab.plan.setup import Setup
 
 #: More would leave a cell's turns too far apart for a slow spell to hit them alike.
 _MOST_CELLS = 12
+#: Turns give no rates, so time that they leave goes to whole trials, up to this many.
+_ROUNDS_FOR_A_LEVEL = 5
 #: The server idled under these, and would idle through its turns.
 _IDLING = ("unknown", "listen-queue")
 
@@ -76,6 +78,8 @@ def next_narrowing(
             own = {c.id for r in wide if all(c in same for c in r.cells) for c in r.cells}
             return [cell for cell in same if cell.id in own], []
     rounds = _rounds_wanted(history, info, study)
+    in_turns = (cell for same in turn_sets(setup, cells, history) for cell in same)
+    rounds |= Counter({cell.id: _ROUNDS_FOR_A_LEVEL for cell in in_turns})
     return [], [c for c in cells if len(history.of(c, "measurement")) < rounds[c.id]]
 
 
