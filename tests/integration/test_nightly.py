@@ -21,7 +21,12 @@ SLOW = """{% extends "haproxy.cfg.j2" %}{% block frontend %}
 {% endfor %}
 {{ super() }}{% endblock %}
 """
+PLAIN = '{% extends "haproxy.cfg.j2" %}{# a private remark #}'
 WRONG = '{% extends "haproxy.cfg.j2" %}{% block groups %}MLKEM768{% endblock %}'
+
+
+def homes_in(folder):
+    return {"XDG_STATE_HOME": str(folder / "state"), "XDG_CACHE_HOME": str(folder / "cache")}
 
 
 def twin_of(stack, folder):
@@ -36,7 +41,7 @@ def twin_of(stack, folder):
 @pytest.fixture(scope="module")
 def nights(stack, tmp_path_factory):
     folder, found = tmp_path_factory.mktemp("nights"), {}
-    homes = {"XDG_STATE_HOME": str(folder / "state"), "XDG_CACHE_HOME": str(folder / "cache")}
+    homes = homes_in(folder)
 
     def night(name, *flags, template=None, stack=stack.folder):
         words = ["--threshold", "70%", "--out", name, *flags, "--", *STUDY, "--stack", stack]
@@ -54,14 +59,15 @@ def nights(stack, tmp_path_factory):
         assert summary.exists() and summary.read_text() == done.stdout, done.stderr
         found[name] = SimpleNamespace(status=done.returncode, said=done.stdout)
 
-    night("first", stack=twin_of(stack, folder / "twin"))
+    night("first", template=PLAIN, stack=twin_of(stack, folder / "twin"))
     shutil.rmtree(folder / "twin")
     night("second")
     night("slow", template=SLOW)
     night("slow-again", template=SLOW)
-    night("accepted", "--accept", template=SLOW)
     night("broken", "--accept", template=WRONG)
+    assert tlslab("stack", "prune", "--all", environment=homes).returncode == 0
     night("lost", "--baselines", "elsewhere")
+    night("accepted", "--accept", template=SLOW)
     return folder, found
 
 
@@ -77,7 +83,7 @@ def test_the_job_summary_says_what_happened(nights):
     assert "stack digest" in found["second"].said
     assert "**regression**" in found["slow"].said and "haproxy template" in found["slow"].said
     assert "**failed**: `rsa2k with openssl on 1 core`" in found["broken"].said
-    assert "gone" in found["lost"].said and "`--accept`" in found["lost"].said
+    assert "is gone" in found["lost"].said and "`--accept`" in found["lost"].said
 
 
 def test_only_the_first_night_and_a_sound_accepted_one_move_the_baseline(nights):
@@ -85,8 +91,8 @@ def test_only_the_first_night_and_a_sound_accepted_one_move_the_baseline(nights)
     infos = {name: read_run(folder / name).info for name in found}
     assert [name for name in found if infos[name].night.is_accepted] == ["first", "accepted"]
     first = infos["first"].stacks["default"]
-    assert infos["slow-again"].stacks["baseline"].digest == first.digest
-    assert infos["broken"].templates == {"haproxy.baseline": SLOW, "haproxy": WRONG}
+    assert infos["accepted"].stacks["baseline"].digest == first.digest
+    assert infos["broken"].templates == {"haproxy.baseline": PLAIN, "haproxy": WRONG}
     assert [cell["stack"] for cell in infos["broken"].cells] == ["baseline", "default"]
 
 
@@ -101,11 +107,26 @@ def test_every_night_is_published_on_one_line_without_a_template_a_stack_or_a_pa
     folder, found = nights
     files = [path for path in folder.glob("site/**/*") if path.is_file()]
     everything = "".join(path.read_text() for path in files)
-    assert not [word for word in ("set-var", "block groups", str(folder)) if word in everything]
+    assert not [word for word in ("set-var", "private remark", str(folder)) if word in everything]
     (history,) = folder.glob("site/history/*.json")
     rate, _ = json.loads(history.read_text())["cells"]
     failed = [name for name, run in zip(found, rate["runs"], strict=True) if run["failure"]]
     assert failed == ["slow", "slow-again", "broken", "lost"]
+
+
+def test_a_night_that_was_cut_short_is_resumed_and_judged(nights, stack, tmp_path):
+    folder, _ = nights
+    info = read_run(folder / "accepted").info
+    shutil.copytree(folder / "site", tmp_path / "site", ignore=shutil.ignore_patterns(info.id))
+    (run := tmp_path / "run").mkdir()
+    (run / "run.json").write_text(info.model_dump_json(exclude={"night"}))
+    lines = (folder / "accepted/trials.jsonl").read_text().splitlines(keepends=True)
+    (run / "trials.jsonl").write_text("".join(lines[:-2]))
+    words = [*STUDY, "--stack", stack.folder, "--template", f"haproxy={folder / 'own.j2'}"]
+    words += ["--site", tmp_path / "site", "--out", run, "--resume"]
+    done = tlslab("gate", *words, environment=homes_in(folder))
+    assert (done.returncode, read_run(run).info.night.verdict) == (1, "regression"), done.stderr
+    assert len(read_run(tmp_path / "site/runs" / info.id).trials) > len(lines) - 2
 
 
 def test_the_sealed_baselines_open_only_with_their_key_and_show_no_template(tmp_path):

@@ -59,11 +59,13 @@ def _chart(line: Timeline) -> Markup:
         for name, points in (("config changed", changed), ("failed", failed))
     ]
     marks = [(x - 0.5, percent(e.change)) for x, e in placed[1:] if e.change is not None]
+    # A mark's label stands above the points.
+    top = 1.15 * max(e.value or 0 for e in line.shown) if marks else 0
     ticks = {float(x): entry.run.date[:10] for x, entry in placed}
     return line_chart(
         [drawn for drawn in lines if drawn.points],
         Axis("runs, oldest first", ticks=ticks, include=(1, len(placed))),
-        Axis(figure_name(line.metric, line.cell)),
+        Axis(figure_name(line.metric, line.cell), include=(0, top)),
         marks,
         f"{figure_name(line.metric, line.cell)} of {line.cell}, run by run",
     )
