@@ -17,7 +17,9 @@ def night(tmp_path, monkeypatch):
     monkeypatch.setattr(Gate, "_keep", lambda *_: None)  # a made-up stack has no files
     days = iter(range(1, 28))
 
-    def judge(pace=None, *, study="nightly", accept=False, spoil=None, target=None, **changes):
+    def judge(
+        pace=None, *, study="nightly", accept=False, spoil=None, target=None, notes=(), **changes
+    ):
         day, stacks = next(days), ["baseline", "default"] if pace and not target else ["default"]
         settings = {"stacks": stacks, "cores": [1, 2], "baseline_templates": len(stacks) > 1}
         run = synthetic_run(
@@ -30,6 +32,7 @@ def night(tmp_path, monkeypatch):
         )
         for trial in run.trials:
             trial.status = (spoil and spoil(trial.cell)) or trial.status
+            trial.notes += notes
         write_run(run)
         gate = Gate(study, tmp_path / "site", tmp_path / "kept", run.path)
         outcome = gate.judge(run, threshold=0.05, accept=accept)
@@ -65,6 +68,12 @@ def test_a_night_without_its_baseline_is_no_pass_until_one_is_accepted(night):
 def test_an_accepted_cell_without_a_figure_is_a_doubt_that_hides_no_regression(night, loss):
     night()
     assert [night(1, **loss), night(0.7, **loss)] == [("unjudged", 3), ("regression", 1)]
+
+
+def test_a_loss_in_disturbed_trials_is_no_pass(night):
+    night()
+    found = [night(pace, notes=["disturbed"]) for pace in (1, 0.7)]
+    assert found == [("inconclusive", 0), ("unjudged", 3)]
 
 
 def test_a_site_whose_only_night_is_damaged_does_not_begin_again(night, tmp_path):
