@@ -8,8 +8,9 @@ import pytest
 from planning import play, timed
 from synthetic_trials import printed, run_of, said
 
-from tlslab import summarise
+from tlslab import load_study, summarise
 from tlslab.analysis.turns import LEAST_STEPS
+from tlslab.model.command import command_for
 
 PLAIN, HYBRID = "rsa2k", "x25519mlkem768-rsa2k"
 BOTH = {"scenarios": [PLAIN, HYBRID]}
@@ -67,6 +68,19 @@ def test_a_run_that_spends_its_time_says_what_budget_would_do():
 def test_repeats_are_what_is_run():
     trials = play(server(0.1), in_turns=server(0.1), repeats=4, **BOTH)
     assert (len(timed(trials)), len(steps(trials))) == (8, 4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags"),
+    [
+        ({}, ""),
+        ({"repeats": 3}, " --repeats 3"),
+        ({"repeats": 3, "ratio_precision": "2%"}, " --repeats 3 --set ratio_precision=0.02"),
+    ],
+)
+def test_the_command_that_repeats_a_run_stops_as_that_run_did(settings, flags):
+    command = command_for(load_study(**BOTH, **settings))
+    assert command == f"tlslab run {PLAIN} {HYBRID}{flags}"
 
 
 def test_a_resumed_run_takes_the_same_turns():

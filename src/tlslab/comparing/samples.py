@@ -199,19 +199,12 @@ def _sample(group: CellTrials, info: RunInfo, planned: bool) -> Sample:
         fingerprint=info.hosts.get(cell.text("host"), HostFacts()).fingerprint,
         stack=stack.digest if stack else None,
         load=load,
-        batched=_was_batched(cell, load, info),
+        batched=bool(load and load.batched),
         watched_s=group.watched_s,
         logs=logs,
         turns=group.turns,
         rate_follows_turns=group.follows_turns(RATE),
     )
-
-
-def _was_batched(cell: Cell, load: Load | None, info: RunInfo) -> bool:
-    if load and info.format == 1:  # its trials do not say
-        could = load.mode == "closed" and cell.declared.is_loaded and cell["generator"] == "tlsload"
-        return could and bool(info.study.get("batch_wakeups"))
-    return bool(load and load.batched)
 
 
 def _at_fraction(cell: Cell) -> bool:

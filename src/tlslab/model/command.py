@@ -18,6 +18,8 @@ def command_for(study: Study) -> str:
         settings |= {"repeats": study.repeats, "ratio_precision": study.ratio_precision}
         if not study.ratio_precision:
             del settings["ratio_precision"]
+    else:
+        settings.pop("repeats", None)
     if study.max_p99_s:
         settings["rates"] = list(study.rates)
     kind = PRIMITIVE if study.algorithms and not (study.scenarios or study.templates) else HANDSHAKE

@@ -177,7 +177,7 @@ class Study(_Factors):
             "Trials of each cell.",
             "--repeats",
             "N",
-            chosen=f"5; {_REPEATS_WITH_TURNS} where cells are compared, and more while time is left",
+            chosen=f"5; {_REPEATS_WITH_TURNS} where cells are compared, and more if time is left",
         ),
     ] = 5
     precision: Annotated[
@@ -399,6 +399,7 @@ def load_study(source: Path | str | None = None, **settings: Any) -> Study:
         study = study.model_copy(update={"ratio_precision": 0.0})
     elif "repeats" not in stated and study.ratio_precision and _compares(study):
         study = study.model_copy(update={"repeats": _REPEATS_WITH_TURNS})
+        study.model_fields_set.discard("repeats")  # stated, it would mean no further ones
     return study.model_copy(update={"options": _checked_options(study, place("options"))})
 
 

@@ -78,8 +78,7 @@ def next_narrowing(
             own = {c.id for r in wide if all(c in same for c in r.cells) for c in r.cells}
             return [cell for cell in same if cell.id in own], []
     rounds = _rounds_wanted(history, info, study)
-    in_turns = (cell for same in turn_sets(setup, cells, history) for cell in same)
-    rounds |= Counter({cell.id: _ROUNDS_FOR_A_LEVEL for cell in in_turns})
+    rounds |= Counter({cell.id: _ROUNDS_FOR_A_LEVEL for cell in cells if history.proven(cell)})
     return [], [c for c in cells if len(history.of(c, "measurement")) < rounds[c.id]]
 
 

@@ -15,8 +15,13 @@ from tlslab.publishing.names import Names
 from tlslab.publishing.words import SHIPPED, among
 
 _LAB = "lab.toml"
-#: A run settles these by itself, so a command holds them only if the run's own did.
-_SETTLED = ("batch_wakeups", "turns")
+#: A run settles these by itself, so a command holds them only if the run's own has these words.
+_SETTLED = {
+    "batch_wakeups": "--set batch_wakeups=",
+    "turns": "--set turns=",
+    "repeats": "--repeats",
+    "time_budget_s": "--set time_budget=",
+}
 
 
 def public_study(info: RunInfo, names: Names) -> dict[str, Any]:
@@ -57,9 +62,8 @@ def public_study(info: RunInfo, names: Names) -> dict[str, Any]:
 def public_command(study: dict[str, Any], seed: int, asked: str) -> str:
     """For what `public_study` gave. Those files need not exist, so nothing is validated."""
     settings: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in study.items()}
-    for key in _SETTLED:
-        if f"--set {key}=" not in asked:
-            settings.pop(key, None)
+    settings = {key: value for key, value in settings.items() if _SETTLED.get(key, "") in asked}
+    settings.setdefault("ratio_precision", 0.0)  # format 1 had none
     templates = settings.pop("templates", {})
     settings["lab"] = Path(_LAB) if "lab" in study else None
     if "baseline_templates" in study:
