@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from lab_hosts import lab_hosts, loopback_host
-from product import BRIEF, Measured, command, measure, tlslab, wait_until
+from product import BRIEF, Measured, command, measure, template, tlslab, wait_until
 
 from tlslab import read_run
 from tlslab.model.histogram import Histogram
@@ -102,6 +102,14 @@ def test_the_stack_is_shipped_once_and_an_open_loop_is_split(lab, stack, study, 
     again = on_lab(lab, stack, tmp_path, file, "rsa2k", "--rate", "100")
     assert "Shipping" not in again.done.stderr
     assert [host["offered_per_s"] for host in again.trials[-1].evidence["generators"]] == [50, 50]
+
+
+def test_what_is_the_users_own_crosses_the_network_under_real_keys(lab, stack, study, tmp_path):
+    file, own = lab.file(["big"], ["load1"]), template(tmp_path, "haproxy")
+    assert study.cells[0]["load"]["latency_covers"] == "handshake"  # with cheap key shares
+    for name, words in (("template", own), ("path", ("--path", "/account"))):
+        cell = on_lab(lab, stack, tmp_path / name, file, "rsa2k", *words).cell()
+        assert cell["load"]["latency_covers"] == "full-handshake"
 
 
 def test_wrk_runs_on_load_hosts_too(lab, stack, tmp_path):
