@@ -171,6 +171,7 @@ def test_dropped_packets_spoil_the_trial_and_it_is_taken_again(lab, stack, tmp_p
     assert (again.status in MEASURED, again.round) == (True, 0)
 
 
+@pytest.mark.slow
 def test_a_host_cut_off_mid_trial_fails_that_trial_which_is_retried(lab, stack, tmp_path):
     with under_way(lab, stack, tmp_path, "--repeats", "2") as process:
         lab.set_link("load2", "down")
@@ -185,6 +186,7 @@ def test_a_host_cut_off_mid_trial_fails_that_trial_which_is_retried(lab, stack, 
     assert (run.cell()["trials_lost"], "failed-trials" in run.cell()["notes"]) == (1, False)
 
 
+@pytest.mark.slow
 def test_a_server_that_stays_lost_ends_its_work_itself_and_the_run_is_resumed(lab, stack, tmp_path):
     with under_way(lab, stack, tmp_path, "--repeats", "2", "--set", "timeout=2s") as process:
         lab.set_link("big", "down")
