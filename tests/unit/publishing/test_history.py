@@ -19,6 +19,8 @@ def night(day, batched=False, **changes):
     run = synthetic_run(f"run-{day}", **settings | changes)
     for trial in run.trials:
         trial.load = trial.load and trial.load.model_copy(update={"batched": batched})
+        if run.info.format == 1 and trial.load and run.info.study["batch_wakeups"]:
+            trial.format, trial.histograms, trial.load.latency_covers = 1, {}, None
     return run
 
 
@@ -36,7 +38,7 @@ def history(tmp_path, monkeypatch):
     return publish
 
 
-@pytest.mark.parametrize("said_by", ["the trials", "a study of format 1"])
+@pytest.mark.parametrize("said_by", ["the trials", "the missing latency of format 1"])
 def test_a_change_of_mode_is_marked_and_is_no_change_point_and_no_line(history, said_by):
     how = {"format": 1, "study": {"batch_wakeups": True}} if "1" in said_by else {"batched": True}
     batched = [night(day, **{"study": {}, "speed": lambda _: 1.6} | how) for day in (4, 5, 6)]
