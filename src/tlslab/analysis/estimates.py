@@ -16,8 +16,8 @@ _BORROWED_DF = 4
 WATCH_S = 60
 _SPELL_ALLOWANCE = 0.3
 _SPELL_S = 4.5
-#: A run this long does not lie inside one spell.
-SPELLS_SEEN_S = 12
+#: A shorter run can lie inside one quiet stretch, and would then look surer than it is.
+SPELLS_SEEN_S = 30
 
 
 def estimate(values: Iterable[float | None], spread: float | None = None) -> Estimate | None:
