@@ -131,7 +131,7 @@ def marks(first_seed, speeds):
     drift = drift_of(lines.values(), RATE, between_changes=True)
     return {
         (key, point.index)
-        for key, line in lines.items()
+        for (key, _), line in lines.items()
         for point in change_points(line, drift, len(lines))
     }
 
