@@ -67,6 +67,9 @@ class ConsoleProgress(Progress):
                 auto_refresh=False,
                 transient=True,
                 expand=True,
+                # rich would send both streams to this console, which writes to one of them.
+                redirect_stdout=False,
+                redirect_stderr=False,
             )
             self._bar.add_task("", total=1, left="")
             self._bar.start()
