@@ -56,11 +56,15 @@ stdenv.mkDerivation (
           (debian.source (builtins.head sources)).version
       );
 
-    src = sourceOf (
-      [ folder ]
+    src = sourceOf {
+      paths = [
+        folder
+      ]
       ++ map (input: folder + "/${input}") (recipe.inputs or [ ])
-      ++ lib.optionals usesCargo workspaceFiles
-    );
+      ++ lib.optionals usesCargo workspaceFiles;
+      # These are not compiled, so editing one should rebuild nothing.
+      without = "adapter\\.py|(library|server|generator)\\.toml|.*\\.j2";
+    };
 
     strictDeps = true;
     inherit buildInputs;

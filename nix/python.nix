@@ -15,14 +15,14 @@ python3.pkgs.buildPythonPackage {
   inherit (project) version;
   pyproject = true;
 
-  src = sourceOf (
-    [
+  src = sourceOf {
+    paths = [
       ../LICENSE
       ../README.md
       ../pyproject.toml
     ]
-    ++ map (path: ../. + "/${path}") (wheel.packages ++ builtins.attrNames wheel.force-include)
-  );
+    ++ map (path: ../. + "/${path}") (wheel.packages ++ builtins.attrNames wheel.force-include);
+  };
 
   build-system = map packageFor build-system.requires;
   dependencies = map packageFor project.dependencies;

@@ -1,13 +1,15 @@
 # A source that holds only these files and folders of the repository, each in its place.
 { lib }:
-paths:
+{
+  paths,
+  # A pattern for the names to leave out at the top of those folders.
+  without ? "",
+}:
 let
   within = outer: inner: lib.hasPrefix "${toString outer}/" "${toString inner}/";
-  # What lies beside a part's source without being compiled, so that editing it rebuilds nothing.
-  isForTlslab =
+  isLeftOut =
     path:
-    builtins.elem (dirOf path) (map toString paths)
-    && builtins.match "adapter\\.py|(library|server|generator)\\.toml|.*\\.j2" (baseNameOf path) != null;
+    builtins.elem (dirOf path) (map toString paths) && builtins.match without (baseNameOf path) != null;
 in
 builtins.path {
   name = "source";
@@ -15,6 +17,6 @@ builtins.path {
   filter =
     path: _:
     !lib.hasSuffix ".nix" path
-    && !isForTlslab path
+    && !isLeftOut path
     && builtins.any (kept: within kept path || within path kept) paths;
 }

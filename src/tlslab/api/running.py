@@ -189,7 +189,7 @@ def _resumable(path: Path, progress: Progress) -> Iterator[None]:
         if isinstance(error, OSError):
             remedy = "Free some space. " if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
             place = error.filename or path
-            raise TlslabError(f"{place}: {error.strerror}. {remedy}{advice}") from None
+            raise TlslabError(f"{place}: {error.strerror or error}. {remedy}{advice}") from None
         if isinstance(error, KeyboardInterrupt):
             progress.say(f"{error.args[0] if error.args else 'Interrupted.'} {advice}")
         elif not isinstance(error, TlslabError):

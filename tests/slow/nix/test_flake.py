@@ -65,6 +65,19 @@ def test_a_nixpkgs_from_before_openssl_3_5_is_refused_with_a_remedy(machine):
 
 
 @pytest.mark.quick
+def test_the_orchestrators_source_holds_all_that_its_wheel_ships(machine):
+    words = ["nix-instantiate", "--eval", "--read-write-mode", "--json", "--expr"]
+    source = json.loads(machine.run(*words, f'"${{{scope_with("pkgs")}.tlslab-python.src}}"'))
+    wheel = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]
+    folders = [*wheel["targets"]["wheel"]["packages"], *wheel["targets"]["wheel"]["force-include"]]
+    shipped = subprocess.check_output(["git", "ls-files", *folders], cwd=CHECKOUT, text=True)
+    lacking = [
+        name for name in shipped.splitlines() if not machine.outside(f"{source}/{name}").exists()
+    ]
+    assert shipped and [name for name in lacking if not name.endswith(".nix")] == []
+
+
+@pytest.mark.quick
 def test_the_overlay_gives_the_flakes_own_packages(machine):
     apply = """overlay:
         with import /home/ci/nixpkgs { system = "x86_64-linux"; overlays = [ overlay ]; };
@@ -192,7 +205,9 @@ def test_a_file_that_has_left_the_mirrors_comes_from_the_one_that_is_named(machi
     scope = scope_with("pkgs").replace("/home/ci/nixpkgs", f"{machine.work}/moved")
     file = f'({scope}.debian.package "grep").file'
     (work / "stacks.nix").write_text(f"{{ parts }}: {file}")
-    path = json.loads(machine.run("nix-instantiate", "--eval", "--json", "--expr", file))
+    path = json.loads(
+        machine.run("nix-instantiate", "--eval", "--strict", "--json", "--expr", file)
+    )
     machine.run("nix-store", "--delete", "--ignore-liveness", path)
     build = ["env", "PYTHONPATH=src", f"TLSLAB_FLAKE={machine.work}/stacks.nix"]
     build += ["python3", "-m", "tlslab", "build"]

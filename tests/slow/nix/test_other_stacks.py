@@ -41,6 +41,19 @@ def test_the_gpus_stack_holds_a_fat_binary_and_nothing_else_of_cuda(machine):
     assert "cuda" not in machine.run("nix-store", "--query", "--requisites", built)
 
 
+@pytest.mark.parametrize("library", ["aws-lc", "openssl-4.1"])
+def test_an_app_builds_a_further_library_and_serves_handshakes_on_it(machine, library):
+    out = f"{machine.work}/on-{library}"
+    machine.app("mlkem768-mldsa65", "--library", library, *BRIEFLY, "--out", out)
+    assert {cell["library"] for cell in assert_measured(machine.outside(out))} == {library}
+
+
+def test_an_app_builds_the_link_and_counts_round_trips_across_it(machine):
+    out = f"{machine.work}/link"
+    machine.app("rsa2k", "--rtt", "200ms", "--repeats", "1", "--out", out)
+    assert [cell["round_trips"] for cell in assert_measured(machine.outside(out))] == [2]
+
+
 @pytest.fixture(scope="session")
 def stack(machine):
     return machine.build("stack-qat", "image-qat")[0]
