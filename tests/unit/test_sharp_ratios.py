@@ -54,6 +54,11 @@ def test_a_quiet_host_stops_at_the_least_steps_and_a_noisy_one_when_it_is_narrow
         assert "Ratios are from turns." in " ".join(printed(summary).split())
 
 
+def test_a_long_run_whose_ratios_are_known_takes_no_further_rounds_for_its_rates():
+    trials = play(server(), duration="10s", time_budget="10m", **BOTH)
+    assert (len(timed(trials, scenario=PLAIN)), len(steps(trials))) == (3, LEAST_STEPS)
+
+
 def test_a_run_that_spends_its_time_says_what_budget_would_do():
     trials = play(server(), in_turns=server(0.06), **BOTH)
     summary = report(trials)

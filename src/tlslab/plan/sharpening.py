@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from tlslab.analysis.estimates import WATCH_S
 from tlslab.analysis.factors import WORKLOAD
 from tlslab.analysis.precision import WideRatio, wide_ratios
 from tlslab.analysis.ratios.baselines import comparisons, distance_from
@@ -20,7 +21,8 @@ from tlslab.plan.setup import Setup
 
 #: More would leave a cell's turns too far apart for a slow spell to hit them alike.
 _MOST_CELLS = 12
-#: Turns give no rates, so time that they leave goes to whole trials, up to this many.
+#: Turns give no rates, so time that they leave goes to whole trials: up to this many rounds, and
+#: no longer than it takes to meet the host's slow spells.
 _ROUNDS_FOR_A_LEVEL = 5
 #: The server idled under these, and would idle through its turns.
 _IDLING = ("unknown", "listen-queue")
@@ -81,7 +83,9 @@ def next_narrowing(
             own = {c.id for r in wide if all(c in same for c in r.cells) for c in r.cells}
             return [cell for cell in same if cell.id in own], []
     rounds = _rounds_wanted(history, info, study)
-    rounds |= Counter({cell.id: _ROUNDS_FOR_A_LEVEL for cell in cells if history.proven(cell)})
+    proven = [cell.id for cell in cells if history.proven(cell)]
+    watching = math.ceil(WATCH_S / (study.duration_s * max(1, len(proven))))
+    rounds |= Counter(dict.fromkeys(proven, min(_ROUNDS_FOR_A_LEVEL, watching)))
     return [], [c for c in cells if len(history.of(c, "measurement")) < rounds[c.id]]
 
 
