@@ -92,7 +92,7 @@ def test_prepare_sets_a_bare_host_up_and_does_not_reboot_unasked(host):
 
 
 def test_it_reboots_when_asked_and_the_settings_come_back(host):
-    assert prepare(host, "--reboot").stdout == "box: 1 change.\n"
+    assert prepare(host, "--reboot").stdout.startswith("box: 1 change. It has an NVSwitch")
     assert rebooted(host)
     host.boot()
     governors = host.output("cat /sys/devices/system/cpu/*/cpufreq/scaling_governor")
