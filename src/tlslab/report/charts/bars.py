@@ -8,6 +8,7 @@ from tlslab.analysis.fits.crossovers import size_of
 from tlslab.analysis.results import grouped
 from tlslab.model.factors import FROM_SCENARIO
 from tlslab.model.notes import NOTES
+from tlslab.model.protocols import QUIC
 from tlslab.model.summary import CellSummary, ClientSummary, CpuSplit
 from tlslab.model.trial import LOWER_BOUND
 from tlslab.report.charts.lines import top_of
@@ -46,13 +47,13 @@ class Bar:
     remark: str = ""
     aside: str = ""
     interval: tuple[float, float] | None = None
+    #: A line across it.
+    limit: float | None = None
 
 
 @dataclass(frozen=True)
 class Bars:
     groups: dict[str, list[Bar]] = field(default_factory=dict)
-    #: A line across every bar.
-    limit: float | None = None
 
     def __bool__(self) -> bool:
         return bool(self.groups)
@@ -62,7 +63,7 @@ class Bars:
         bars = [bar for group in self.groups.values() for bar in group]
         lengths = [sum(part.size for part in bar.segments) for bar in bars]
         reach = top_of(lengths, [bar.interval[1] for bar in bars if bar.interval])
-        return max(reach, 1.08 * (self.limit or 0)) or 1.0
+        return max([reach, *(1.08 * bar.limit for bar in bars if bar.limit)]) or 1.0
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Sizes:
     name: str
     server: float
     client: float | None
+    window: int | None
 
 
 def rate_bars(view: View) -> tuple[dict[tuple[str, str], list[Bar]], float]:
@@ -157,7 +159,8 @@ def handshake_sizes(view: View) -> list[Sizes]:
             for prefix, kind in (("", full), ("resumed_", " · resumed")):
                 server, client = (part.metric(f"{prefix}{side}_handshake_bytes") for side in _SIDES)
                 if server:
-                    found.setdefault(name + kind, Sizes(name + kind, server, client))
+                    sizes = Sizes(name + kind, server, client, usual_window(cell))
+                    found.setdefault(sizes.name, sizes)
     return list(found.values())
 
 
@@ -169,20 +172,18 @@ def senders(cell: CellSummary, name: str = "") -> dict[str, CellSummary | Client
 def byte_bars(view: View) -> Bars:
     groups = {
         sizes.name: [
-            Bar(
-                f"{side} sends",
-                [Segment(side, size, f"{exact(size)} bytes")],
-                f"{exact(size)} B",
-                aside="over"
-                if size > INITIAL_WINDOW_BYTES
-                else f"{size / INITIAL_WINDOW_BYTES:.0%}",
-            )
+            _byte_bar(side, size, sizes.window)
             for side, size in zip(_SIDES, (sizes.server, sizes.client), strict=True)
             if size
         ]
         for sizes in handshake_sizes(view)
     }
-    return Bars(groups, INITIAL_WINDOW_BYTES)
+    return Bars(groups)
+
+
+def usual_window(cell: CellSummary) -> int | None:
+    """TCP's first one. QUIC's follows from what the client sent, which only a link sees."""
+    return None if cell.negotiated and cell.negotiated.protocol == QUIC else INITIAL_WINDOW_BYTES
 
 
 def most_sent(cell: CellSummary) -> float:
@@ -192,13 +193,19 @@ def most_sent(cell: CellSummary) -> float:
 
 def window_remark(cell: CellSummary) -> str:
     """Nothing where a full handshake fits, or where a link has counted its round trips."""
-    sent = most_sent(cell)
-    if sent <= INITIAL_WINDOW_BYTES or cell.round_trips:
+    sent, window = most_sent(cell), usual_window(cell)
+    if not window or sent <= window or cell.round_trips:
         return ""
     return (
         f"In a full handshake the server sends {exact(sent)} bytes, over the initial congestion "
-        f"window of {exact(INITIAL_WINDOW_BYTES)}: users would wait a further round trip."
+        f"window of {exact(window)}: users would wait a further round trip."
     )
+
+
+def _byte_bar(side: str, size: float, window: int | None) -> Bar:
+    segments = [Segment(side, size, f"{exact(size)} bytes")]
+    aside = "" if not window else "over" if size > window else f"{size / window:.0%}"
+    return Bar(f"{side} sends", segments, f"{exact(size)} B", aside=aside, limit=window)
 
 
 def _rate_bar(view: View, cell: CellSummary) -> Bar:

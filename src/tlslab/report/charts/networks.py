@@ -1,7 +1,6 @@
 """The charts of a link: latency against delay and against loss, and flights against windows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from tlslab.analysis.factors import LINK_FACTORS
@@ -9,7 +8,7 @@ from tlslab.analysis.results import grouped
 from tlslab.model.cell import Cell
 from tlslab.model.link import Link, rtt_ms
 from tlslab.model.summary import CellSummary, OverLink
-from tlslab.report.charts.bars import Bar, Segment, senders
+from tlslab.report.charts.bars import Bar, Bars, Segment, senders
 from tlslab.report.charts.lines import STYLES, Axis, Line, Point, line_chart, marker
 from tlslab.report.charts.panels import Panel
 from tlslab.report.sentences.names import phrase
@@ -22,13 +21,6 @@ from tlslab.report.view import View, by_series
 _AMPLIFICATION = 3
 #: A chart is for one value of each of these, and has a line for each of the rest.
 _OF_A_CHART = ("protocol", *LINK_FACTORS)
-
-
-@dataclass(frozen=True)
-class FlightBar:
-    bar: Bar
-    #: What the server's first flight of TLS must fit.
-    window_bytes: int
 
 
 def delay_panels(view: View) -> list[Panel]:
@@ -45,10 +37,10 @@ def loss_panels(view: View) -> list[Panel]:
     ]
 
 
-def flight_bars(view: View) -> dict[str, list[FlightBar]]:
+def flight_bars(view: View) -> Bars:
     """One for each handshake and window, from the cell with the least loss."""
     alike = grouped(linked(view.cells), lambda c: c.cell.without("rtt", "loss", "rate", "cores").id)
-    groups: dict[str, list[FlightBar]] = {}
+    groups: dict[str, list[Bar]] = {}
     for same in alike.values():
         cell = min(same, key=lambda c: (float(c.cell["loss"]), -rtt_ms(c.cell["rtt"])))
         title = _words(view, cell.cell, [n for n in _OF_A_CHART if n not in ("rtt", "loss")])
@@ -56,16 +48,10 @@ def flight_bars(view: View) -> dict[str, list[FlightBar]]:
         groups.setdefault(title, []).extend(
             _flight_bar(label, part, cell.cell) for label, part in parts.items() if part.flights
         )
-    return groups
+    return Bars(groups)
 
 
-def flight_scale(groups: dict[str, list[FlightBar]]) -> float:
-    bars = [one for group in groups.values() for one in group]
-    lengths = (sum(segment.size for segment in one.bar.segments) for one in bars)
-    return 1.04 * max([1, *lengths, *(one.window_bytes for one in bars)])
-
-
-def _flight_bar(label: str, part: OverLink, cell: Cell) -> FlightBar:
+def _flight_bar(label: str, part: OverLink, cell: Cell) -> Bar:
     sizes = [flight.bytes for flight in part.flights if flight.sender == "server" and flight.bytes]
     # TCP's first flight is an empty SYN.
     window = _AMPLIFICATION * part.flights[0].bytes
@@ -75,8 +61,8 @@ def _flight_bar(label: str, part: OverLink, cell: Cell) -> FlightBar:
         for index, size in enumerate(sizes)
     ]
     aside = count(part.round_trips or 0, "trip")
-    bar = Bar(label, segments, f"{exact(sum(sizes))} B", aside=aside)
-    return FlightBar(bar, window or link.first_window_bytes)
+    limit = window or link.first_window_bytes
+    return Bar(label, segments, f"{exact(sum(sizes))} B", aside=aside, limit=limit)
 
 
 def _panels(

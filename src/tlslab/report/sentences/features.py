@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tlslab.analysis.factors import LINK_FACTORS
 from tlslab.analysis.ratios.baselines import on_fewest_cores
 from tlslab.analysis.results import grouped
 from tlslab.model.summary import Answer, ClientSummary, Comparison, Estimate, Summary
@@ -15,7 +16,10 @@ SIDES = ("server", "client")
 
 
 def feature_costs(summary: Summary) -> list[Comparison]:
-    return [found for found in on_fewest_cores(summary.comparisons) if found.feature_cost]
+    """Each on the first link alone, which changes neither the work nor the bytes."""
+    costs = (found for found in on_fewest_cores(summary.comparisons) if found.feature_cost)
+    alike = grouped(costs, lambda found: (found.varies, found.cell.without(*LINK_FACTORS).id))
+    return [same[0] for same in alike.values()]
 
 
 def feature_answers(summary: Summary, namer: Namer) -> list[Answer]:
@@ -44,7 +48,7 @@ def _cost(same: Sequence[Comparison], namer: Namer) -> str:
     found, cost = same[0], same[0].feature_cost
     assert cost
     own, other = contest_of(found)
-    text = f"With {own} instead of {other}, {namer.series(found.cell, found.varies)}"
+    text = f"With {own} instead of {other}, {namer.series(found.cell, found.varies, *LINK_FACTORS)}"
     if (ratio := found.server_cpu_ratio) and cost.server_cpu_us:
         added = _more(cost.server_cpu_us, "µs")
         text += f" takes {times(ratio)} the server CPU, or {added} a connection{doubt(ratio)}."

@@ -39,8 +39,12 @@ def headline(summary: Summary) -> list[str]:
     costs += [_uncertain(steps, vague)] if vague else []
     sized = [step for step in told if step in sure or steps.is_sized_apart(step)]
     rest = [_hosts(steps, sized) or _no_hosts(steps), _money(steps, sized), _missed(steps, sized)]
-    rest += [*_latency(steps, told), _remedy(steps, told)]
-    return [*(costs or [_today(steps)]), *filter(None, rest)]
+    costs, waits = costs or [_today(steps)], list(_latency(steps, told))
+    if steps.is_about_waiting:
+        said = [*(waits or [_own_wait(steps)]), *costs, *rest]
+    else:
+        said = [*costs, *rest, *waits]
+    return list(filter(None, [*said, _remedy(steps, told)]))
 
 
 def _today(steps: Steps) -> str:
@@ -188,6 +192,16 @@ def _latency(steps: Steps, told: Sequence[Step]) -> Iterator[str]:
         )
 
 
+def _own_wait(steps: Steps) -> str:
+    if not (paced := steps.today.paced) or not (latency := steps.latency(paced)):
+        return ""
+    name, trips = steps.name(steps.today), _trips(steps.figures(paced).round_trips or 0)
+    lead = "a handshake" if name is TODAY else f"a handshake with {name.short}"
+    # The median connection of a link that resumes is not the one that is timed.
+    wait = milliseconds(latency.p50) + ("" if paced["resumed"] else f", which is {trips}")
+    return f"{_setting(steps, paced)} {lead} takes {wait}."
+
+
 def _setting(steps: Steps, paced: Cell) -> str:
     full = " in a full handshake," if paced["resumed"] else ""
     if steps.is_linked:
@@ -198,22 +212,32 @@ def _setting(steps: Steps, paced: Cell) -> str:
 def _wait(steps: Steps, step: Step) -> str:
     name, found = steps.name(step), step.latency
     assert found
-    text = f"{name.short} {name.does('add')} {_added(steps, found)}"
+    text = f"{name.short} {name.does('save' if _saves(found) else 'add')} {_change(steps, found)}"
     if tail_ms := steps.slow_tail(found):
         text += f" at the median but {milliseconds(tail_ms)} at p99"
     if better := step.latency_remedy:
-        text += f" ({_added(steps, better)} with {steps.setup(better.cell, found.cell)})"
+        less = " less" * _saves(better)
+        text += f" ({_change(steps, better)}{less} with {steps.setup(better.cell, found.cell)})"
     return text
 
 
-def _added(steps: Steps, found: Comparison) -> str:
+def _saves(found: Comparison) -> bool:
+    added = found.added_latency_ms and found.added_latency_ms.p50
+    return bool(added and added.value < 0 and (added.low is None or added.excludes(0)))
+
+
+def _trips(amount: int) -> str:
+    return _TRIPS.get(amount, count(amount, "round trip"))
+
+
+def _change(steps: Steps, found: Comparison) -> str:
+    """What it adds or saves, without a sign."""
     if not found.added_latency_ms:
         return "an unknown wait"
     added, trips = found.added_latency_ms.p50, steps.round_trips(found)
-    if trips > 0:
-        each = milliseconds(added.value / trips)
-        return f"{_TRIPS.get(trips, count(trips, 'round trip'))} of {each}"
-    if added.value > 0 and (added.low is None or added.excludes(0)):
+    if trips and (trips < 0) == _saves(found):
+        return f"{_trips(abs(trips))} of {milliseconds(added.value / trips)}"
+    if added.value and (added.low is None or added.excludes(0)):
         return milliseconds(added.value)
     return f"at most {milliseconds(added.high)}" if added.high and added.high > 0 else "no wait"
 

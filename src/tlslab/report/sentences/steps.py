@@ -10,9 +10,17 @@ from tlslab.model.algorithms import GROUPS, SIGNATURES
 from tlslab.model.cell import OPTION, Cell
 from tlslab.model.factors import DEFAULTS
 from tlslab.model.prices import Price
-from tlslab.model.protocols import QUIC
-from tlslab.model.summary import CellSummary, Comparison, Estimate, Need, Outcome, Step, Summary
-from tlslab.report.charts.bars import INITIAL_WINDOW_BYTES, most_sent
+from tlslab.model.summary import (
+    CellSummary,
+    Comparison,
+    Estimate,
+    Need,
+    Outcome,
+    Percentiles,
+    Step,
+    Summary,
+)
+from tlslab.report.charts.bars import most_sent, usual_window
 from tlslab.report.sentences.names import phrase
 from tlslab.report.sentences.words import count, exact, listed
 
@@ -63,6 +71,8 @@ class Steps:
         )
         self.has_cpu = self.figures(self.today.cell).total_cpu_us is not None
         self.is_linked = bool(self.today.paced and self._trips(self.today.paced))
+        #: The run asked what users wait for. At its light load, CPU time is a side result.
+        self.is_about_waiting = self.is_linked and self.today.cell["rate"] != "peak"
         self._currency = Price.parse(price).currency if price else ""
 
     @property
@@ -79,6 +89,11 @@ class Steps:
 
     def name(self, step: Step) -> Name:
         return self._names[step.cell.id]
+
+    def latency(self, cell: Cell | None) -> Percentiles | None:
+        """Of its full handshakes, as a resumed one sends no certificate."""
+        figures = self.figures(cell) if cell else None
+        return figures and (figures.full_latency_ms or figures.latency_ms)
 
     def ratio(self, outcome: Outcome) -> Estimate | None:
         """Of CPU time; for a server whose CPU was not seen, of its rate."""
@@ -128,9 +143,8 @@ class Steps:
     def outgrows_window(self, step: Step) -> bool:
         """TCP's first one, which today's handshake fits."""
         own, today = self.figures(step.cell), self.figures(self.today.cell)
-        if own.negotiated and own.negotiated.protocol == QUIC:
-            return False
-        return most_sent(today) <= INITIAL_WINDOW_BYTES < most_sent(own)
+        window = usual_window(own)
+        return bool(window and most_sent(today) <= window < most_sent(own))
 
     def sized(self, outcome: Outcome) -> str:
         size = self.size(outcome)

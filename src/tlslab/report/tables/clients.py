@@ -1,5 +1,6 @@
 """The tables of what features of the handshake cost, and of the kinds of client in a mix."""
 
+from tlslab.analysis.factors import LINK_FACTORS
 from tlslab.model.summary import CellSummary, ClientSummary, Comparison
 from tlslab.report.sentences.differences import phrases
 from tlslab.report.sentences.features import SIDES, contest_of, feature_costs
@@ -11,7 +12,7 @@ from tlslab.report.view import View
 
 def features_table(view: View) -> Table:
     return tight_table(
-        names(view, view.by_id[found.cell.id], found.varies) | _cost(found)
+        names(view, view.by_id[found.cell.id], found.varies, *LINK_FACTORS) | _cost(found)
         for found in sorted(feature_costs(view.summary), key=contest_of)
     )
 

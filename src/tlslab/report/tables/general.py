@@ -12,7 +12,7 @@ from tlslab.analysis.ratios.baselines import on_fewest_cores
 from tlslab.model.cell import Cell
 from tlslab.model.protocols import HTTP_1, TLS_1_3
 from tlslab.model.summary import CellSummary, Comparison, Difference, Need, Percentiles, Sizing
-from tlslab.report.charts.bars import INITIAL_WINDOW_BYTES, handshake_sizes, sources_of
+from tlslab.report.charts.bars import handshake_sizes, sources_of
 from tlslab.report.charts.panels import efficiencies, offered
 from tlslab.report.sentences.differences import phrases
 from tlslab.report.sentences.limits import BASES, scaling_sentence
@@ -162,6 +162,7 @@ def cpu_table(view: View) -> Table:
 
 
 def latency_table(view: View, open_loop: bool) -> Table:
+    rates = {cell.cell["rate"] for cell in view.measured if cell.round_trips}
     return table(
         names(view, cell)
         | {"offered/s": number(offered(cell) or None)}
@@ -172,6 +173,8 @@ def latency_table(view: View, open_loop: bool) -> Table:
         | {"covers": (cell.load.latency_covers or "") if cell.load else ""}
         for cell in view.measured
         if cell.latency_ms and bool(offered(cell)) == open_loop
+        # At one light load, the section on networks says all that there is to say.
+        if not (open_loop and cell.round_trips and latency_of(cell) and len(rates) == 1)
     )
 
 
@@ -196,7 +199,7 @@ def bytes_table(view: View) -> Table:
             "scenario": sizes.name,
             "server sends": exact(sizes.server),
             "client sends": exact(sizes.client),
-            "room left in the window": exact(INITIAL_WINDOW_BYTES - sizes.server),
+            "room left in TCP's window": exact(sizes.window and sizes.window - sizes.server),
         }
         for sizes in handshake_sizes(view)
     )

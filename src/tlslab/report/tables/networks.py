@@ -10,7 +10,7 @@ from tlslab.report.view import View
 
 def trips_table(view: View) -> Table:
     return tight_table(
-        names(view, cell) | {"client": name} | _times(part)
+        names(view, cell) | {"client": name} | _times(part) | {"errors": _errors(part)}
         for cell in _across_a_link(view)
         if latency_of(cell)
         for name, part in _parts(cell)
@@ -49,6 +49,10 @@ def _times(part: CellSummary | ClientSummary) -> Row:
     row["first byte p50 / p99 ms"] = pair(part.first_byte_ms)
     row["last byte p50 / p99 ms"] = pair(part.last_byte_ms)
     return row | {"segments resent": number(part.metric("retransmissions"))}
+
+
+def _errors(part: CellSummary | ClientSummary) -> str:
+    return percent(part.metric("error_share") or None)
 
 
 def _handshake(latency: Percentiles) -> Row:

@@ -1,8 +1,9 @@
 """The table and the chart of the opening answer: a row for each step."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
+from tlslab.model.cell import Cell
 from tlslab.model.summary import Comparison, Estimate, Outcome, Step, Summary
 from tlslab.report.charts.bars import Bar, Bars, Segment, most_sent
 from tlslab.report.sentences.limits import BASES
@@ -92,19 +93,42 @@ def steps_table(summary: Summary) -> StepTable:
 def steps_chart(summary: Summary) -> tuple[str, Bars]:
     """Its caption and its bars. One bar alone would show nothing."""
     steps, unit = Steps(summary), unit_of([summary.steps[0].cell])
-    groups = {}
-    for step in (step for step in summary.steps[:MOST_ROWS] if step.measured):
-        bars = [
-            _bar(steps, step, steps.name(step).label, "today" if step is steps.today else "step")
-        ]
-        if remedy := step.remedy:
-            bars.append(
-                _bar(steps, remedy, f"with {steps.setup(remedy.cell, step.cell)}", "remedy")
-            )
-        groups[step.cell.id] = [bar for bar in bars if bar]
     caption = f"Server CPU a {unit}" if steps.has_cpu else f"{unit.capitalize()}s a second"
+    bars_of = _cost_bars
+    if steps.is_about_waiting:
+        caption, bars_of = "A handshake's median latency", _wait_bars
+    groups = {
+        step.cell.id: list(filter(None, bars_of(steps, step, kind)))
+        for step in summary.steps[:MOST_ROWS]
+        if step.measured
+        for kind in ["today" if step is steps.today else "step"]
+    }
     every = [bar for group in groups.values() for bar in group]
-    return caption, Bars(groups, every[0].segments[0].size) if len(every) > 1 else Bars()
+    if len(every) < 2:
+        return caption, Bars()
+    today = every[0].segments[0].size
+    return caption, Bars({k: [replace(bar, limit=today) for bar in v] for k, v in groups.items()})
+
+
+def _cost_bars(steps: Steps, step: Step, kind: str) -> Iterator[Bar | None]:
+    yield _bar(steps, step, steps.name(step).label, kind)
+    if remedy := step.remedy:
+        yield _bar(steps, remedy, f"with {steps.setup(remedy.cell, step.cell)}", "remedy")
+
+
+def _wait_bars(steps: Steps, step: Step, kind: str) -> Iterator[Bar | None]:
+    yield _wait_bar(steps, step.paced, steps.name(step).label, kind)
+    if (sooner := step.latency_remedy) and step.paced:
+        yield _wait_bar(
+            steps, sooner.cell, f"with {steps.setup(sooner.cell, step.paced)}", "remedy"
+        )
+
+
+def _wait_bar(steps: Steps, cell: Cell | None, label: str, kind: str) -> Bar | None:
+    if not (latency := steps.latency(cell)):
+        return None
+    text = milliseconds(latency.p50)
+    return Bar(label, [Segment(kind, latency.p50, text)], text)
 
 
 def _bar(steps: Steps, outcome: Outcome, label: str, kind: str) -> Bar | None:
@@ -139,7 +163,8 @@ def _columns(steps: Steps) -> dict[Column, Callable[[Steps, Step], Entry]]:
     paced, note = steps.today.paced, ""
     if paced:
         note = "median full handshake" if paced["resumed"] else "at the median"
-    columns[Column("Added latency", note, is_wordy=True)] = _latency
+    latency = {Column("Added latency", note, is_wordy=True): _latency}
+    columns = latency | columns if steps.is_about_waiting else columns | latency
     return columns | {Column("Best remedy", "against today", is_wordy=True): _remedy}
 
 
@@ -193,8 +218,7 @@ def _cost(steps: Steps, step: Step) -> Entry:
 
 def _latency(steps: Steps, step: Step) -> Entry:
     if step is steps.today:
-        cell = steps.figures(step.paced) if step.paced else None
-        latency = cell and (cell.full_latency_ms or cell.latency_ms)
+        latency = steps.latency(step.paced)
         return Entry(milliseconds(latency.p50), "in all", "in all") if latency else Entry()
     if (found := step.latency) and found.added_latency_ms:
         trips = steps.round_trips(found)
