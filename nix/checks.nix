@@ -29,6 +29,7 @@ in
       {
         nativeBuildInputs = [
           openssh
+          openssl
           python
         ];
       }
@@ -36,6 +37,7 @@ in
         cp -r ${repository} source
         chmod -R u+w source
         cd source
+        export OPENSSL_CONF=/dev/null
         HOME=$TMPDIR PYTHONPATH=$PWD/src python -m pytest -q --tb=short tests/unit
         touch $out
       '';

@@ -185,6 +185,7 @@ def test_a_file_of_the_users_in_the_labs_folder_is_not_replaced(tmp_path, monkey
     assert file.read_text() == "mine"
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="a Nix build has no git")
 def test_git_ignores_the_key_and_the_state_in_a_folder_that_the_user_made(tmp_path, monkeypatch):
     monkeypatch.delenv("TF_VAR_ssh_public_key")
     subprocess.run(["git", "init", "-q", "mine"], check=True)
@@ -243,7 +244,7 @@ def test_a_refusal_by_aws_gets_its_own_remedy_and_never_run_again(tmp_path, erro
 def test_a_fault_that_may_pass_is_shown_and_answered_with_run_again(tmp_path):
     refuse(tmp_path, "RequestLimitExceeded: Request limit exceeded.", "server")
     done = CliRunner().invoke(app, ["lab", "up", "--yes", RANGE])
-    assert "RequestLimitExceeded" in done.stderr
+    assert "RequestLimitExceeded" in done.output
     assert "Run the same command again, or remove it with `tlslab lab down`" in str(done.exception)
 
 

@@ -22,7 +22,7 @@ def test_an_estimate_is_the_geometric_mean_with_students_interval():
 
 
 def test_one_value_has_no_interval_and_none_has_no_estimate():
-    assert estimate([5.0]).model_dump() == {"value": 5.0, "low": None, "high": None}
+    assert estimate([5.0]).model_dump(exclude_none=True) == {"value": 5.0}
     assert estimate([None, math.nan]) is None
 
 
@@ -128,7 +128,8 @@ def test_the_cpu_split_is_the_preflights_shares_of_the_timed_cost():
     shares = {"key_exchange_cpu_share": 0.1, "signature_cpu_share": 0.65}
     timed = trial(metrics={"server_cpu_us": 1200})
     split = only_cell(trial(purpose="preflight", metrics=shares), timed).cpu_split
-    assert list(split.model_dump().values()) == pytest.approx([120, 780, 300, 4, "trace", "trace"])
+    figures = list(split.model_dump(exclude_none=True).values())
+    assert figures == pytest.approx([120, 780, 300, 4, "trace", "trace"])
     assert only_cell(timed).cpu_split is None
 
 
