@@ -7,7 +7,7 @@ import pytest
 from planning import play, timed
 from synthetic_trials import run_of, said, trial, written
 
-from tlslab import load_study
+from tlslab import load_study, plan_study
 from tlslab.analysis.percentiles import percentile_intervals
 from tlslab.measure.evidence.link import link_disturbance, link_limit
 from tlslab.measure.evidence.link_report import LinkReport
@@ -15,9 +15,12 @@ from tlslab.model.cell import Cell
 from tlslab.model.errors import InputError
 from tlslab.model.histogram import Histogram
 from tlslab.model.link import Flights, Link
-from tlslab.model.trial import Load
+from tlslab.model.trial import Load, Negotiated
 from tlslab.plan.setup import Setup
 from tlslab.report import summarise
+from tlslab.report.charts.bars import byte_bars
+from tlslab.report.tables.clients import features_table
+from tlslab.report.view import View
 
 
 def cells_of(source=None, **settings):
@@ -89,6 +92,18 @@ def test_the_study_networks_sweeps_the_window_over_tcp_alone():
     assert found == {("tls1.3", 10), ("tls1.3", 20), ("quic", 10)}
 
 
+def test_the_expected_time_counts_the_waits_for_delay_loss_and_a_low_rate():
+    def expected_s(**settings):
+        return plan_study(load_study(scenarios="rsa2k", **{"rates": 100} | settings)).expected_s
+
+    near = expected_s(rtt="1ms")
+    # Each of three trials fills the link and empties it, for four round trips each.
+    assert expected_s(rtt="1s") > near + 3 * 7
+    assert expected_s(rtt="1ms", loss="2%") > near + 3 * 1
+    # Twenty connections at this rate take 10 s.
+    assert expected_s(rtt="1ms", rates=2) >= near + 3 * 8 - 0.1
+
+
 def seen_of(asked, *, used=0.1, overflows=0, **changes):
     way = {"entered": 10_000, "left": 10_000, "bytes": 10**6, "largest_bytes": 1500}
     way |= {"delay_us": {"p50": 50_100, "p99": 50_500}} | changes
@@ -155,6 +170,20 @@ def test_a_remedy_is_named_only_where_it_was_seen_to_work():
     )
     advice = said(summarise(run_of(*plain, *wider)), "network")
     assert f"{adds}, unless the initial window is 20." in advice
+
+
+def test_a_page_gives_a_feature_once_and_draws_tcps_window_over_tcp_alone(tmp_path):
+    trials = []
+    for protocol, round_trips in (("tls1.3", 2), ("quic", 1)):
+        for rtt in (100, 20):
+            trials.append(across("RSA-2048", round_trips, rtt, protocol=protocol))
+            trials[-1].negotiated = Negotiated(protocol=protocol)
+            trials[-1].metrics["server_handshake_bytes"] = 4000
+    run = run_of(*trials)
+    view = View(summarise(run))
+    assert len(features_table(view).rows) == 1
+    assert [bars[0].limit for bars in byte_bars(view).groups.values()] == [14_600, None]
+    assert "Against load" not in written(type(run)(tmp_path, run.info, run.trials))[0].text
 
 
 def test_cells_on_different_links_are_charted_and_never_compared(tmp_path):

@@ -22,6 +22,8 @@ _REPEATS = 3
 _LOSSY_TIMEOUT_S = 30.0
 #: How long a connection may wait for lost packets, on average and with room to spare.
 _RECOVERY_S = 3.0
+#: The unluckiest of them waits about a second at 2% loss.
+_TAIL_S_A_LOSS = 50.0
 
 
 def with_link_defaults(study: Study, scenarios: Collection[Scenario]) -> Study:
@@ -70,6 +72,11 @@ def crosses_link(study: Study, rate: FactorValue) -> bool:
 def settling_s(link: Link) -> float:
     """Until connections end as often as they begin. A lost SYN is sent again after a second."""
     return link.connection_s(1) + bool(link.loss)
+
+
+def draining_s(link: Link) -> float:
+    """Until the last connection of a window has ended, on average."""
+    return link.connection_s(1) + min(_RECOVERY_S, _TAIL_S_A_LOSS * link.loss)
 
 
 def connections_in_flight(link: Link, offered_per_s: float, scenario: Scenario) -> int:

@@ -93,7 +93,7 @@ class Steps:
     def latency(self, cell: Cell | None) -> Percentiles | None:
         """Of its full handshakes, as a resumed one sends no certificate."""
         figures = self.figures(cell) if cell else None
-        return figures and (figures.full_latency_ms or figures.latency_ms)
+        return (figures.full_latency_ms or figures.latency_ms) if figures else None
 
     def ratio(self, outcome: Outcome) -> Estimate | None:
         """Of CPU time; for a server whose CPU was not seen, of its rate."""
