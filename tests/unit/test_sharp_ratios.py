@@ -70,6 +70,15 @@ def test_a_run_that_spends_its_time_says_what_budget_would_do():
     assert longer.comparisons[0].server_cpu_ratio.half_width < 0.023
 
 
+def test_cells_that_cannot_run_buy_no_time():
+    def refused(cell):
+        return cell.subject == "ecdsa-p256"
+
+    three = [PLAIN, HYBRID, "ecdsa-p256"]
+    trials = play(server(), in_turns=server(0.06), scenarios=three, refused=refused)
+    assert sum(trial.elapsed_s for trial in trials) == 52
+
+
 def test_repeats_are_what_is_run():
     trials = play(server(0.1), in_turns=server(0.1), repeats=4, **BOTH)
     assert (len(timed(trials)), len(steps(trials))) == (8, 4)

@@ -107,7 +107,7 @@ def _show(setup: Setup, placements: Placements, begun: Run | None) -> float:
     outlook = f"{len(runnable)} of {len(cells)} cells can run here: about {duration_text(seconds)}"
     if price := placements.price_per_hour:
         outlook += f", costing {seconds / 3600 * price:.2f}"
-    for purpose, longest_s in _extensions(setup, cells, planner):
+    for purpose, longest_s in _extensions(setup, planner):
         if (longest_s := min(longest_s, left_s)) > 1.01 * seconds:
             most_s = longest_s
             outlook += f", or up to {duration_text(most_s)} {purpose}"
@@ -127,15 +127,13 @@ def _budget_left_s(study: Study, done: Sequence[Trial]) -> float:
     return max(0.0, (study.time_budget_s or math.inf) - sum(trial.elapsed_s for trial in done))
 
 
-def _extensions(
-    setup: Setup, cells: Sequence[Cell], planner: Planner
-) -> Iterator[tuple[str, float]]:
+def _extensions(setup: Setup, planner: Planner) -> Iterator[tuple[str, float]]:
     """What may make a run longer than its certain steps, and how long."""
     study = setup.study
     if study.precision:
         yield "for the precision", study.time_budget_s or study.precision_budget_s or TIME_BUDGET_S
     if study.ratio_precision and len(planner.cells) > 1:
-        yield "to narrow its ratios", budget_s(study, cells)
+        yield "to narrow its ratios", budget_s(study, planner.cells)
     curves = [batch.cells for batch in planner.phases[0] if batch.is_coarse_curve]
     like_bends = [curve[0] for curve in curves if curve[0].declared.is_loaded] * study.knee_points
     if like_bends:

@@ -36,7 +36,7 @@ def least_steps(study: Study) -> int:
 
 
 def budget_s(study: Study, cells: Sequence[Cell]) -> float:
-    """The run's length at which it stops narrowing its ratios."""
+    """The length at which a run stops narrowing its ratios. `cells` are those that can run."""
     usual_s = min(TIME_BUDGET_S, RATIO_BUDGET_A_CELL_S * len(cells))
     return study.time_budget_s or study.precision_budget_s or usual_s
 
@@ -69,10 +69,10 @@ def next_narrowing(
     setup: Setup, cells: Sequence[Cell], history: History, info: RunInfo
 ) -> tuple[list[Cell], list[Cell]]:
     """The cells for one more step of turns, and those that want a further whole trial."""
-    study = setup.study
+    study, proven = setup.study, [cell for cell in cells if history.proven(cell)]
     if (
         not study.ratio_precision
-        or history.spent_s >= budget_s(study, cells)
+        or history.spent_s >= budget_s(study, proven)
         or history.size >= MAX_TRIALS
     ):
         return [], []
@@ -83,9 +83,8 @@ def next_narrowing(
             own = {c.id for r in wide if all(c in same for c in r.cells) for c in r.cells}
             return [cell for cell in same if cell.id in own], []
     rounds = _rounds_wanted(history, info, study)
-    proven = [cell.id for cell in cells if history.proven(cell)]
     watching = math.ceil(WATCH_S / (study.duration_s * max(1, len(proven))))
-    rounds |= Counter(dict.fromkeys(proven, min(_ROUNDS_FOR_A_LEVEL, watching)))
+    rounds |= Counter({cell.id: min(_ROUNDS_FOR_A_LEVEL, watching) for cell in proven})
     return [], [c for c in cells if len(history.of(c, "measurement")) < rounds[c.id]]
 
 
