@@ -1,9 +1,9 @@
 """Client CPU per handshake: tlsload against h2load, h1load, tls-perf and the plain-TCP floor.
 
 One HAProxy core serves every client in turn, in a shuffled order within each round. h1load and
-tls-perf take part when they are on PATH, built against Debian 13's OpenSSL. Two further tables
-hold the other groups against h2load, and a study of every shipped scenario against its one core.
-A last one has some of them over QUIC.
+tls-perf take part when they are on PATH, built against Debian 13's OpenSSL. Further tables hold
+a study's own trials against the floor, the other groups against h2load, and a study of every
+shipped scenario against its one core. A last one has some of them over QUIC.
 """
 
 import argparse
@@ -26,6 +26,7 @@ from support import bench_stack, local_runtime, print_table, with_interval
 # isort: split
 from product import Served, in_stack, measure, serving
 
+from tlslab import load_study, run_study
 from tlslab.adapters.openssl import openssl_config
 from tlslab.analysis import estimate, paired_ratio
 from tlslab.hosts.claims import scratch_folder
@@ -36,7 +37,7 @@ from tlslab.model.stack import Stack
 SCENARIOS = ("rsa2k", "x25519mlkem768-rsa2k", "mlkem768-mldsa65", "mlkem768-fndsa512")
 FURTHER_GROUPS = [g for g in GROUPS if all(g != Catalogue().scenario(s).group for s in SCENARIOS)]
 OVER_QUIC = ("rsa2k", "ecdsa-p256", "mlkem768-mldsa65")
-PARTS = ("peers", "groups", "saturation", "quic")
+PARTS = ("peers", "study", "groups", "saturation", "quic")
 BATCHED, PLAIN, FLOOR = "tlsload --batch-wakeups", "tlsload", "floor"
 CONNECTIONS = 128
 PEER_HANDSHAKES = 512
@@ -51,6 +52,7 @@ class Sample:
     cpu_us: float
     per_s: float | None = None
     server_busy: float | None = None
+    connections: int = CONNECTIONS
 
 
 def main() -> None:
@@ -63,6 +65,8 @@ def main() -> None:
     stack, parts = bench_stack(), [arguments.only] if arguments.only else PARTS
     if "peers" in parts:
         against_peers(stack, arguments.scenarios, arguments.rounds)
+    if "study" in parts:
+        in_a_study(stack, arguments.scenarios, arguments.rounds)
     if "groups" in parts:
         further_groups(stack, arguments.groups, arguments.rounds)
     repeats = max(1, arguments.rounds // 3)
@@ -79,6 +83,35 @@ def against_peers(stack: Stack, scenarios: Sequence[str], rounds: int) -> None:
         with serving(stack, local_runtime(), name) as served, scratch_folder() as folder:
             samples[name] = Clients(served, folder).compete(peers, rounds)
     report(samples, peers)
+
+
+def in_a_study(stack: Stack, scenarios: Sequence[str], rounds: int) -> None:
+    rows = []
+    for name in scenarios:
+        with serving(stack, local_runtime(), name) as served, scratch_folder() as folder:
+            clients, own = Clients(served, folder), partial(peak_trial, stack, name)
+            first = own()
+            with clients.floor(first.per_s or 1) as floor:
+                bare = partial(clients.tlsload, *floor, "--batch-wakeups")
+                alike = partial(bare, connections=first.connections)
+                samples = in_turn({"study": own, "alike": alike, FLOOR: bare}, rounds)
+        cpu = {side: [sample.cpu_us for sample in taken] for side, taken in samples.items()}
+        ratios = (with_interval(paired_ratio(cpu["study"], cpu[n])) for n in ("alike", FLOOR))
+        rows.append([name, with_interval(estimate(cpu["study"]), ".0f"), *ratios])
+    print_table(
+        "tlsload's CPU time a handshake in a study's peak trials (target: at most 1.2 floors)",
+        ["scenario", "µs", "÷ floor with as many connections", f"÷ floor with {CONNECTIONS}"],
+        rows,
+    )
+
+
+def peak_trial(stack: Stack, scenario: str) -> Sample:
+    study = load_study(scenarios=scenario, cores=1, repeats=1, stacks=[str(stack.folder)])
+    with scratch_folder() as folder:
+        trial = run_study(study, folder / "run").trials[-1]
+    cpu_us, per_s = trial.metrics["client_cpu_us"], trial.metrics["handshakes_per_s"]
+    assert cpu_us and trial.load and trial.load.batched
+    return Sample(cpu_us, per_s, connections=trial.load.connections)
 
 
 def further_groups(stack: Stack, groups: Sequence[str], rounds: int) -> None:
@@ -153,8 +186,8 @@ class Clients:
             clients[FLOOR] = partial(self.tlsload, *floor, "--batch-wakeups")
             return in_turn(clients | {name: self.peer(name) for name in peers}, rounds)
 
-    def tlsload(self, *words: str) -> Sample:
-        words += ("--controlled", "--duration", "700ms", "--connections", str(CONNECTIONS))
+    def tlsload(self, *words: str, connections: int = CONNECTIONS) -> Sample:
+        words += ("--controlled", "--duration", "700ms", "--connections", str(connections))
         with self.started(["tlsload", *words], self.cpus.load[:1]) as (events, say):
             say("start")
             for _ in range(6):
