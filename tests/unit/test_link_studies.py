@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from planning import play, timed
-from synthetic_trials import run_of, said, trial, written
+from synthetic_trials import printed, run_of, said, trial, written
 
 from tlslab import load_study, plan_study
 from tlslab.analysis.percentiles import percentile_intervals
@@ -192,3 +192,8 @@ def test_cells_on_different_links_are_charted_and_never_compared(tmp_path):
     page, _, rows = written(run)
     assert not summarise(run).comparisons and {row["round_trips"] for row in rows} == {"2"}
     assert "p50 against round-trip time" in page.text and "p99 against loss" in page.text
+    shown = " ".join(printed(summarise(run)).split())
+    assert (
+        shown.count("round trips p50 ms") == 1 and "openssl 1 100ms 2% 100/s 2 200 200 ok" in shown
+    )
+    assert "took 20.0 or 100.0 ms a round trip and lost up to 2.00% of packets" in shown

@@ -255,15 +255,16 @@ def test_a_link_gives_the_added_round_trip_and_the_setting_that_wins_it_back():
 def test_a_run_across_a_link_alone_opens_with_what_users_wait():
     today, later = (cell.changed(protocol="tls1.3") for cell in (CELL, ML_DSA))
     quic = linked(CELL, 100, 1, protocol="quic")
-    trials = [*linked(today, 200, 2), *linked(later, 300, 3), *linked(later, 200, 2, initcwnd=20)]
-    summary = summarise(known(*trials, *quic))
+    trials = [*linked(later, 300, 3), *linked(later, 200, 2, initcwnd=20)]
+    hybrid = linked(HYBRID, 201, 2, protocol="tls1.3")
+    summary = summarise(known(*linked(today, 200, 2), *quic, *hybrid, *trials))
     assert summary.headline[0] == (
         "Over a link with 100 ms round trip, ML-DSA-65 certificates add one round trip of 100 ms "
         "(no wait with initial window 20) and QUIC saves one round trip of 100 ms."
     )
     assert steps_table(summary).columns[0].value == "Added latency"
     drawn = [[bar.value for bar in bars] for bars in steps_chart(summary)[1].groups.values()]
-    assert drawn == [["200 ms"], ["300 ms", "200 ms"], ["100 ms"]]
+    assert drawn == [["200 ms"], ["100 ms"], ["201 ms"], ["300 ms", "200 ms"]]
     alone = summarise(known(*linked(CELL, 200, 2))).headline[0]
     assert alone.endswith("a handshake with rsa2k takes 200 ms, which is two round trips.")
 

@@ -22,18 +22,24 @@ _AMPLIFICATION = 3
 #: A chart is for one value of each of these, and has a line for each of the rest.
 _OF_A_CHART = ("protocol", *LINK_FACTORS)
 
+_Measure = Callable[[Cell], float]
+#: Its cells, each with its place along the axis.
+_Curve = Sequence[tuple[float, CellSummary]]
+
 
 def delay_panels(view: View) -> list[Panel]:
-    axis = Axis("round-trip time", suffix=" ms")
-    return _panels(view, "rtt", lambda cell: rtt_ms(cell["rtt"]), axis, "p50")
+    """At the least loss."""
+    curves = _curves(view, "rtt", _rtt_ms, _loss_percent)
+    return _panels(view, "rtt", curves, Axis("round-trip time", suffix=" ms"), "p50")
 
 
 def loss_panels(view: View) -> list[Panel]:
+    """At the longest delay."""
     axis = Axis("loss in each direction", suffix="%")
+    curves = _curves(view, "loss", _loss_percent, lambda cell: -_rtt_ms(cell))
     return [
-        panel
-        for point in ("p50", "p99")
-        for panel in _panels(view, "loss", lambda cell: 100 * float(cell["loss"]), axis, point)
+        *_panels(view, "loss", curves, axis, "p50"),
+        *_panels(view, "loss", curves, axis, "p99"),
     ]
 
 
@@ -65,29 +71,36 @@ def _flight_bar(label: str, part: OverLink, cell: Cell) -> Bar:
     return Bar(label, segments, f"{exact(sum(sizes))} B", aside=aside, limit=limit)
 
 
-def _panels(
-    view: View,
-    along: str,
-    place: Callable[[Cell], float],
-    x: Axis,
-    point: Literal["p50", "p99"],
-) -> list[Panel]:
+def _rtt_ms(cell: Cell) -> float:
+    return rtt_ms(cell["rtt"])
+
+
+def _loss_percent(cell: Cell) -> float:
+    return 100 * float(cell["loss"])
+
+
+def _curves(view: View, along: str, place: _Measure, rank: _Measure) -> list[_Curve]:
+    """Those of the lowest rank. The table has the others."""
     cells = sorted((c for c in linked(view.cells) if c.latency_ms), key=lambda c: place(c.cell))
     curves = [series for series in by_series(cells, along) if len(series) > 1]
-    styles = {
-        name: n % STYLES for n, name in enumerate(dict.fromkeys(_name(view, c) for c in cells))
-    }
+    lowest = min((rank(series[0].cell) for series in curves), default=0)
+    return [[(place(c.cell), c) for c in same] for same in curves if rank(same[0].cell) == lowest]
+
+
+def _panels(
+    view: View, along: str, curves: Sequence[_Curve], x: Axis, point: Literal["p50", "p99"]
+) -> list[Panel]:
+    names = dict.fromkeys(_name(view, cell) for cell in linked(view.cells))
+    styles = {name: n % STYLES for n, name in enumerate(names)}
     others = [name for name in _OF_A_CHART if name != along]
     panels = []
     for title, group in grouped(
-        curves, lambda series: _words(view, series[0].cell, others)
+        curves, lambda series: _words(view, series[0][1].cell, others)
     ).items():
         lines = [
-            Line(
-                name, [_point(c, place(c.cell), point) for c in series], styles[name], styles[name]
-            )
+            Line(name, [_point(c, at, point) for at, c in series], styles[name], styles[name])
             for series in group
-            for name in [_name(view, series[0])]
+            for name in [_name(view, series[0][1])]
         ]
         chart = line_chart(lines, x, Axis(f"{point} of the handshake's latency, ms"))
         legend = [(marker(line.colour, line.shape), line.label) for line in lines]

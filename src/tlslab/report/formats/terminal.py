@@ -24,7 +24,7 @@ from tlslab.report.sentences.banners import (
 )
 from tlslab.report.sentences.features import client_sentence
 from tlslab.report.sentences.names import Namer, on_cores, unit_of
-from tlslab.report.sentences.networks import link_remark
+from tlslab.report.sentences.networks import link_remark, linked
 from tlslab.report.sentences.remarks import (
     COVERS,
     OVERLOAD,
@@ -51,6 +51,8 @@ _STYLES = {
 }
 #: The columns whose values one row may stand for.
 _SWEPT = ("cores", "depth", "size")
+#: The factors that have a column, and so are in no table's heading.
+_IN_ROWS = (SIZE, "depth", "rtt", "loss")
 #: The answers that cannot be read off the table of handshakes.
 _SAID = ("baseline", "workload", "key-server", "profile", "load")
 _SAID_LAST = ("comparison", "feature", "network")
@@ -64,7 +66,7 @@ def _parts(summary: Summary) -> Iterator[RenderableType]:
     cells = summary.cells
     namer = Namer([cell.cell for cell in cells])
     engine_width = min(max((len(engine_of(cell.cell)) for cell in cells), default=0), 15)
-    blocks = grouped(cells, lambda c: (c.cell.subject, namer.setting(c.cell, SIZE, "depth")))
+    blocks = grouped(cells, lambda c: (c.cell.subject, namer.setting(c.cell, *_IN_ROWS)))
     said = _sentences(summary)
     if lacking := unfinished(summary):
         folder = summary.folder or "."
@@ -162,7 +164,13 @@ def _figures(cell: CellSummary, varying: Sequence[str]) -> dict[str, str]:
     if not cell.cell.declared.is_loaded:
         return _primitive(cell, row, rate, varying)
     counted = {"handshakes/s" if not has_workload(cell.cell) else "conn./s": rate}
+    if "rtt" in varying and "rtt" in cell.cell.factors:
+        row["rtt"] = cell.cell.text("rtt")
+    if "loss" in varying and "loss" in cell.cell.factors:
+        row["loss"] = f"{100 * float(cell.cell['loss']):g}%"
     if cell.cell["rate"] != "peak":
+        if linked([cell]):  # it kept up with its load
+            counted = {"round trips": str(cell.round_trips)}
         p50, p99 = (number(getattr(latency_of(cell), point, None)) for point in ("p50", "p99"))
         return row | {"load": load_of(cell)} | counted | {"p50 ms": p50, "p99 ms": p99}
     row |= counted | {"server CPU": _brief(cell.server_cpu_us)}
@@ -209,7 +217,7 @@ def _remarks(cells: Sequence[CellSummary]) -> list[str]:
         for cell in cells
         if cell.load and cell.load.mode == "open" and cell.load.latency_covers
     ]
-    remarks += filter(None, map(link_remark, cells))
+    remarks += filter(None, [link_remark(cells)])
     remarks += [OVERLOAD for cell in cells if cell.overloaded]
     remarks += filter(None, map(_full_and_resumed, cells))
     remarks += _kinds_of_client(cells)

@@ -32,7 +32,7 @@ def headline(summary: Summary) -> list[str]:
     if not summary.steps:
         return [f"{a.primitive}: {a.text}" for a in summary.answers if a.primitive][:1]
     steps = Steps(summary)
-    told = [step for step in steps.later if steps.ratio(step)][:_MOST_STEPS]
+    told = _told(steps)
     vague = [step for step in told if (ratio := steps.ratio(step)) and is_vague(ratio)]
     sure = [step for step in told if step not in vague]
     costs = [_cost(steps, step, is_first=step is sure[0]) for step in sure]
@@ -45,6 +45,15 @@ def headline(summary: Summary) -> list[str]:
     else:
         said = [*costs, *rest, *waits]
     return list(filter(None, [*said, _remedy(steps, told)]))
+
+
+def _told(steps: Steps) -> list[Step]:
+    """Where the question is the wait: those that change the round trips, the worst first."""
+    known = [step for step in steps.later if steps.ratio(step)]
+    trips = {s.cell.id: steps.round_trips(s.latency) if s.latency else 0 for s in known}
+    if steps.is_about_waiting and any(trips.values()):
+        known = sorted((s for s in known if trips[s.cell.id]), key=lambda s: -trips[s.cell.id])
+    return known[:_MOST_STEPS]
 
 
 def _today(steps: Steps) -> str:

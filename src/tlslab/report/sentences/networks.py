@@ -39,14 +39,16 @@ def network_answers(summary: Summary, namer: Namer) -> list[Answer]:
     return [Answer(topic="network", text=text) for text in dict.fromkeys(texts)]
 
 
-def link_remark(cell: CellSummary) -> str:
-    """What the link was seen to do. Nothing without one."""
-    if (loss := cell.metric("link_loss_share")) is None:
+def link_remark(cells: Sequence[CellSummary]) -> str:
+    """What their link was seen to do. Nothing without one."""
+    if not (cells := [cell for cell in cells if cell.metric("link_loss_share") is not None]):
         return ""
-    rtt = cell.metric("link_rtt_ms")
-    seen = [f"took {rtt:.1f} ms a round trip"] if rtt else []
-    seen.append(f"lost {loss:.2%} of packets" if loss else "lost no packet")
-    return f"The link ({carrier_of(cell)}) {listed(seen)}."
+    rtts = dict.fromkeys(f"{ms:.1f}" for cell in cells if (ms := cell.metric("link_rtt_ms")))
+    loss = max(cell.metric("link_loss_share") or 0 for cell in cells)
+    seen = [f"took {' or '.join(rtts)} ms a round trip"] if rtts else []
+    most = "up to " * (len(cells) > 1)
+    seen.append(f"lost {most}{loss:.2%} of packets" if loss else "lost no packet")
+    return f"The link ({listed(dict.fromkeys(map(carrier_of, cells)))}) {listed(seen)}."
 
 
 def carrier_of(cell: CellSummary) -> str:
