@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 import os
 import random
 import statistics
@@ -10,19 +11,19 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from support import bench_stack, print_table, with_interval
 
 from tlslab import Run, load_study, run_study, summarise
 from tlslab.analysis import estimate, paired_ratio
-from tlslab.analysis.cells import group_trials
 from tlslab.comparing.sides import compare_within
 from tlslab.model.metrics import SERVER_CPU
 from tlslab.model.summary import Estimate
-from tlslab.model.trial import Trial
+from tlslab.model.trial import DISTURBED, Purpose
 
 PLAIN, HYBRID = "rsa2k", "x25519mlkem768-rsa2k"
 UNLIKE = [PLAIN, HYBRID, "ecdsa-p256", "mlkem768-mldsa65"]
@@ -74,25 +75,6 @@ class Bench:
         headings = ["host", "ratio", "seconds", "±2% in 60 s"]
         print_table("The hybrid's CPU time over rsa2k's", headings, rows)
 
-    def agreement(self, runs: int) -> None:
-        """Each run has both kinds of trial, as the ratio itself moves with the host's state."""
-        turns, whole = defaultdict(list), defaultdict(list)
-        for _ in range(runs):
-            run = self.run(*UNLIKE, repeats=5)
-            base, *others = group_trials(run.trials, run.info.cells)
-            for cell in others:
-                for ratios, purpose in ((turns, "turns"), (whole, "measurement")):
-                    ratio = cpu_us(cell.of(purpose)) / cpu_us(base.of(purpose))
-                    ratios[cell.cell.subject].append(ratio)
-        rows = [
-            [name, *(with_interval(found, ".3f") for found in (*map(estimate, sides), apart))]
-            for name in turns
-            for sides in [(turns[name], whole[name])]
-            for apart in [paired_ratio(*sides)]
-        ]
-        headings = ["scenario", "turns", "whole trials", "turns ÷ whole (target: within 2%)"]
-        print_table(f"CPU time over rsa2k's, in {runs} runs of 5 repeats", headings, rows)
-
     def itself(self, runs: int) -> None:
         both = [self.run(PLAIN, templates=self.templates(0)) for _ in range(runs)]
         verdicts = Counter(compare_within(run).verdict for run in both)
@@ -109,23 +91,52 @@ class Bench:
         trial_rules = 150
         cost = cpu_ratios(self.run(PLAIN, templates=self.templates(trial_rules)))[PLAIN].value
         templates = self.templates(round(trial_rules * (1 / 0.9 - 1) / (cost - 1)))
-        found, losses, others = 0, [], 0
-        for _ in range(runs):
-            run = self.run(*UNLIKE, engines=["openssl", "liboqs"], templates=templates)
-            losses.append(1 - 1 / cpu_ratios(run)[PLAIN].value)
-            for cell in compare_within(run).cells:
-                is_planted = cell.cell.subject == PLAIN
-                found += cell.verdict == "regression" and is_planted
-                others += cell.verdict == "regression" and not is_planted
-        print_table(
-            "A loss planted in one cell of six",
-            ["runs", "median loss", "found", "other cells blamed"],
-            [[runs, f"{statistics.median(losses):.1%}", found, others]],
-        )
+        engines = ["openssl", "liboqs"]
+        made = [self.run(*UNLIKE, engines=engines, templates=templates) for _ in range(runs)]
+        print_finds(made)
+        print_agreement(made)
 
 
-def cpu_us(trials: list[Trial]) -> float:
-    return statistics.geometric_mean(t.metrics[SERVER_CPU] for t in trials if t.status == "ok")
+def print_finds(runs: Sequence[Run]) -> None:
+    blamed = Counter(
+        cell.cell.subject == PLAIN
+        for run in runs
+        for cell in compare_within(run).cells
+        if cell.verdict == "regression"
+    )
+    pairs = [one for run in runs for one in summarise(run).comparisons if one.varies == "template"]
+    ratios = [(one.cell.subject, one.server_cpu_ratio) for one in pairs if one.server_cpu_ratio]
+    loss = statistics.median(1 - 1 / ratio.value for name, ratio in ratios if name == PLAIN)
+    held = [not ratio.excludes(1) for name, ratio in ratios if name != PLAIN]
+    print_table(
+        "A loss planted in one cell of six",
+        ["runs", "median loss", "found", "other cells blamed", "their intervals that hold 1"],
+        [[len(runs), f"{loss:.1%}", blamed[True], blamed[False], f"{sum(held)} of {len(held)}"]],
+    )
+
+
+def print_agreement(runs: Sequence[Run]) -> None:
+    """Each run has both kinds of trial, as the ratio itself moves with the host's state."""
+    rows = []
+    for name in UNLIKE[1:]:
+        sides = [[over_plain(run, name, kind) for run in runs] for kind in ("turns", "measurement")]
+        found = (*map(estimate, sides), paired_ratio(*sides))
+        rows.append([name, *(with_interval(one, ".3f") for one in found)])
+    headings = ["scenario", "turns", "whole trials", "turns ÷ whole (target: within 2%)"]
+    print_table("CPU time over rsa2k's, in the same runs", headings, rows)
+
+
+def over_plain(run: Run, scenario: str, purpose: Purpose) -> float:
+    """On OpenSSL, step by step or round by round. The planted cell is left out."""
+    logs: dict[tuple[str, int | None], list[float]] = defaultdict(list)
+    for trial in run.trials:
+        cell, is_sound = trial.cell, trial.status == "ok" and DISTURBED not in trial.notes
+        is_planted = cell.subject == PLAIN and cell["template"] != 1
+        if trial.purpose == purpose and is_sound and cell["engine"] == "openssl" and not is_planted:
+            when = trial.step if purpose == "turns" else trial.round
+            logs[cell.subject, when].append(math.log(trial.metrics[SERVER_CPU] or math.nan))
+    shared = (when for name, when in logs if name == scenario and (PLAIN, when) in logs)
+    return math.exp(fmean(fmean(logs[scenario, at]) - fmean(logs[PLAIN, at]) for at in shared))
 
 
 def cpu_ratios(run: Run) -> dict[str, Estimate]:
@@ -151,7 +162,7 @@ def neighbour() -> Iterator[None]:
 
 
 def main() -> None:
-    sizes = {"hybrid": 3, "agreement": 12, "itself": 40, "planted": 20}
+    sizes = {"hybrid": 3, "itself": 40, "planted": 20}
     parser = argparse.ArgumentParser(description=__doc__)
     for part, size in sizes.items():
         parser.add_argument(f"--{part}", type=int, metavar="N", help=f"this part alone ({size})")
