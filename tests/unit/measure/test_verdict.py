@@ -69,8 +69,10 @@ def judged(*, errors=None, served=None, offered=None, missed=0, steady=True, dro
     window = Counted(1.0, 1000, sum(errors.values()), offered, missed)
     outcome = Outcome(1300, errors=errors, window=window, steady=steady)
     counts = {"handshakes": 1300, "resumed": 0, "wrong_group": 0, "requests": 1300} | (served or {})
+    files, turns_s = after.pop("files", ({}, {})), after.pop("turns_s", None)
     last = edge(1, **{"server": 0.99, "client": 0.1} | after)
     first = edge(0)
+    first.snapshots["local"].files, last.snapshots["local"].files = files
     first = replace(first, readings={"ModuleWaits": {"server": Counter()}})
     last = replace(last, readings={"ModuleWaits": {"server": waits}})
     for side in (first, last) if layout.beside_target else ():
@@ -83,6 +85,7 @@ def judged(*, errors=None, served=None, offered=None, missed=0, steady=True, dro
         outcome=outcome,
         served=ServerCounts(**counts),
         load_s=1.3,
+        turns_s=turns_s,
         risen={"LostPackets": drops, "ListenOverflows": {"server": +Counter(overflows=overflows)}},
     )
     metrics = metrics_of(seen)
@@ -198,6 +201,33 @@ def test_evidence_that_disagrees_fails_the_trial(trouble, said):
     verdict, _ = judged(**trouble)
     assert verdict.status == "failed"
     assert said in verdict.reason
+
+
+def tracking(entries, drops=None):
+    settings = "/proc/sys/net/netfilter/nf_conntrack"
+    files = {f"{settings}_count": b"%d\n" % entries, f"{settings}_max": b"1000\n"}
+    if drops is not None:
+        rows = b"entries  insert_failed drop early_drop\n" + b"3e8  00 %08x 00\n" % drops * 2
+        files["/proc/net/stat/nf_conntrack"] = rows
+    return files
+
+
+@pytest.mark.parametrize(
+    ("trouble", "status", "is_spoiled"),
+    [
+        ({"files": (tracking(990, 10), tracking(990, 10))}, "ok", False),
+        ({"files": (tracking(990, 10), tracking(700, 26))}, "failed", True),
+        ({"files": (tracking(990, 10), tracking(990, 26)), "turns_s": 1.0}, "ok", False),
+        ({"files": (tracking(990), tracking(700)), "errors": {"timeout": 90}}, "failed", True),
+        ({"files": (tracking(100), tracking(300)), "errors": {"timeout": 90}}, "failed", False),
+    ],
+)
+def test_a_full_table_of_tracked_connections_is_no_fault_of_the_servers(
+    trouble, status, is_spoiled
+):
+    verdict, _ = judged(**trouble)
+    assert (verdict.status, "spoiled" in verdict.notes) == (status, is_spoiled)
+    assert ("sysctl net.netfilter.nf_conntrack_max=16000" in (verdict.reason or "")) == is_spoiled
 
 
 def test_lost_packets_or_an_exceeded_allowance_spoil_the_trial():
