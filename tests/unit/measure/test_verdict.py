@@ -219,6 +219,8 @@ def tracking(entries, drops=None):
         ({"files": (tracking(990, 10), tracking(700, 26))}, "failed", True),
         ({"files": (tracking(990, 10), tracking(990, 26)), "turns_s": 1.0}, "ok", False),
         ({"files": (tracking(990), tracking(700)), "errors": {"timeout": 90}}, "failed", True),
+        ({"files": (tracking(990, 5),) * 2, "errors": {"timeout": 90}}, "failed", True),
+        ({"files": (tracking(990, 0),) * 2, "errors": {"timeout": 90}}, "failed", False),
         ({"files": (tracking(100), tracking(300)), "errors": {"timeout": 90}}, "failed", False),
     ],
 )

@@ -41,9 +41,11 @@ class TrackedConnections(Instrument):
             if not (room := _number(after, _ROOM)):
                 continue
             is_full = max(_number(before, _ENTRIES), _number(after, _ENTRIES)) >= _FULL * room
+            # A drop in the warm-up counts too, though it came before the first edge.
+            may_have_dropped = _STATISTICS not in after.files or _drops(after)
             # A connection that gets through a second late changes no CPU time in turns.
             delayed = _drops(after) > _drops(before) and not seen.turns_s
-            if delayed or (timed_out and is_full):
+            if delayed or (timed_out and is_full and may_have_dropped):
                 shown = f"the kernel's table of tracked connections{on_host(seen, host)} was full"
                 remedy = f"Enlarge it: `sudo sysctl net.netfilter.nf_conntrack_max={16 * room}`."
                 return Limit(Rank.NONE, "network", shown, Cause.LOST_PACKETS, remedy)
