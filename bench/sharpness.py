@@ -84,7 +84,7 @@ class Bench:
         print_table(
             "A server against itself",
             ["runs", "false alarms", "no regression", "intervals that hold 1", "median interval"],
-            [[runs, verdicts["regression"], verdicts["no regression"], held, f"±{width:.1%}"]],
+            [[runs, verdicts["regression"], verdicts["no-regression"], held, f"±{width:.1%}"]],
         )
 
     def planted(self, runs: int) -> None:
