@@ -92,9 +92,10 @@ class Bench:
         cost = cpu_ratios(self.run(PLAIN, templates=self.templates(trial_rules)))[PLAIN].value
         templates = self.templates(round(trial_rules * (1 / 0.9 - 1) / (cost - 1)))
         engines = ["openssl", "liboqs"]
-        made = [self.run(*UNLIKE, engines=engines, templates=templates) for _ in range(runs)]
-        print_finds(made)
-        print_agreement(made)
+        print_finds([self.run(*UNLIKE, engines=engines, templates=templates) for _ in range(runs)])
+
+    def agreement(self, runs: int) -> None:
+        print_agreement([self.run(*UNLIKE, engines=["openssl"], repeats=10) for _ in range(runs)])
 
 
 def print_finds(runs: Sequence[Run]) -> None:
@@ -127,14 +128,12 @@ def print_agreement(runs: Sequence[Run]) -> None:
 
 
 def over_plain(run: Run, scenario: str, purpose: Purpose) -> float:
-    """On OpenSSL, step by step or round by round. The planted cell is left out."""
+    """Step by step, or round by round."""
     logs: dict[tuple[str, int | None], list[float]] = defaultdict(list)
     for trial in run.trials:
-        cell, is_sound = trial.cell, trial.status == "ok" and DISTURBED not in trial.notes
-        is_planted = cell.subject == PLAIN and cell["template"] != 1
-        if trial.purpose == purpose and is_sound and cell["engine"] == "openssl" and not is_planted:
+        if trial.purpose == purpose and trial.status == "ok" and DISTURBED not in trial.notes:
             when = trial.step if purpose == "turns" else trial.round
-            logs[cell.subject, when].append(math.log(trial.metrics[SERVER_CPU] or math.nan))
+            logs[trial.cell.subject, when].append(math.log(trial.metrics[SERVER_CPU] or math.nan))
     shared = (when for name, when in logs if name == scenario and (PLAIN, when) in logs)
     return math.exp(fmean(fmean(logs[scenario, at]) - fmean(logs[PLAIN, at]) for at in shared))
 
@@ -162,7 +161,7 @@ def neighbour() -> Iterator[None]:
 
 
 def main() -> None:
-    sizes = {"hybrid": 3, "itself": 40, "planted": 20}
+    sizes = {"hybrid": 3, "itself": 40, "planted": 20, "agreement": 14}
     parser = argparse.ArgumentParser(description=__doc__)
     for part, size in sizes.items():
         parser.add_argument(f"--{part}", type=int, metavar="N", help=f"this part alone ({size})")
